@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.25)
+project(racefuzz VERSION 0.1.0 LANGUAGES C ASM)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+# Assertions guard invariants and stay on in every build.
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Werror)
+add_compile_definitions(_GNU_SOURCE)
+include_directories(${PROJECT_SOURCE_DIR})
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
+pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf)
+pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
+find_library(ZYDIS Zydis REQUIRED)
+find_library(IBERTY iberty REQUIRED)
+
+# One library a layer, so that a dependency in the wrong direction fails to link.
+function(add_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
+  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+add_layer(schedules PkgConfig::JANSSON m)
+add_layer(corpus schedules PkgConfig::SQLITE)
+add_layer(daemon corpus PkgConfig::ELFUTILS PkgConfig::SECCOMP ${ZYDIS} ${IBERTY} Threads::Threads)
+
+add_executable(racefuzz daemon/main.c)
+target_compile_definitions(racefuzz PRIVATE RACEFUZZ_VERSION="${PROJECT_VERSION}")
+target_link_libraries(racefuzz PRIVATE daemon)
+
+enable_testing()
+add_subdirectory(tests)

@@ -1,0 +1,51 @@
+/* A campaign searches one target: workers run schedules until the budget ends, and each failure is
+ * confirmed in fresh processes, minimised and explained before anyone hears of it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "schedules/finding.h"
+
+struct campaign_options {
+    uint32_t workers;
+    uint64_t seed;
+    uint64_t time_ns, runs; /* 0: no limit */
+    bool keep_going;
+    const char *strategy; /* one of strategy_name(), or NULL for all */
+    uint64_t started_ns;  /* os_now_ns() at racefuzz's own start */
+};
+
+struct campaign_progress {
+    uint64_t runs;
+    double seconds;
+    uint32_t findings;
+    uint32_t workers;
+    uint32_t threads;        /* the most that one run created, the first included */
+    bool concurrent;         /* some run had a second thread or a timer: something was tested */
+    const char *restart;     /* "rewind", "fork" or "exec"; NULL before the first run */
+    uint64_t pairs;          /* conflicting pairs of sites known */
+    uint64_t pairs_reversed; /* of those, seen in both orders */
+    double last_new_seconds; /* when either count last grew */
+    uint64_t unconfirmed;    /* failures that did not happen again in a fresh process */
+    uint64_t over_stall;     /* failures set aside because a thread was held past --max-stall */
+    uint64_t analysis_runs;
+    const char *proof; /* why the search ended early with nothing left to try, or NULL */
+};
+
+/* Called on any thread, but never two at once. */
+struct campaign_listener {
+    void *context;
+    /* The finding is lent. Returning false ends the campaign with that error. */
+    bool (*on_finding)(void *context, const struct finding *finding, struct error *err);
+    /* About ten times a second. */
+    void (*on_progress)(void *context, const struct campaign_progress *progress);
+    /* One line that the user should see. It may quote the target. */
+    void (*on_note)(void *context, const char *text);
+    /* Set, from a signal handler for instance, to end the campaign soon and cleanly. */
+    const atomic_bool *stop;
+};
+
+/* False is a set-up error. `result` is filled in either way. */
+MUST_USE bool campaign_run(const struct target *target, const struct campaign_options *options,
+                           const struct campaign_listener *listener,
+                           struct campaign_progress *result, struct error *err);

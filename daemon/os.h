@@ -1,0 +1,38 @@
+/* The small things that every part of the daemon asks of the system: descriptors and the clock. */
+#pragma once
+
+#include <errno.h>
+#include <stdint.h>
+#include <time.h>
+#include <unistd.h>
+
+/* An address in the target. Never a pointer. */
+typedef uint64_t remote_addr;
+
+static inline void cleanup_close(const int *fd)
+{
+    int saved = errno;
+    if (*fd >= 0)
+        close(*fd);
+    errno = saved;
+}
+
+#define AUTO_CLOSE __attribute__((cleanup(cleanup_close)))
+#define TAKE_FD(fd)        \
+    ({                     \
+        int taken_ = (fd); \
+        (fd) = -1;         \
+        taken_;            \
+    })
+
+static inline uint64_t os_clock_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t os_now_ns(void)
+{
+    return os_clock_ns(CLOCK_MONOTONIC);
+}

@@ -1,0 +1,71 @@
+/* A finding is a confirmed failure, its explanation, and all that is needed to run it again.
+ * Every string is owned by the finding and may hold any bytes but NUL. */
+#pragma once
+
+#include "schedules/schedule.h"
+#include "schedules/target.h"
+
+enum failure_kind {
+    FAILURE_NONE,
+    FAILURE_ASSERT,
+    FAILURE_CRASH,
+    FAILURE_HEAP,
+    FAILURE_DEADLOCK,
+    FAILURE_HANG,
+    FAILURE_SANITIZER,
+    FAILURE_EXIT,
+    FAILURE_CHECK,
+};
+
+struct frame {
+    char *function, *file; /* NULL when unknown */
+    uint32_t line;         /* 0 when unknown */
+    char *module;          /* base name; NULL outside any module */
+    uint64_t offset;
+    bool inlined; /* into the next frame */
+    bool runtime; /* in libc, the loader, or a language's standard library or its headers */
+};
+
+typedef VEC(struct frame) call_stack; /* innermost first */
+
+/* A thread at a place. */
+struct place {
+    thread_id thread;
+    call_stack stack;
+    /* In `threads` the state: "crashed", "running", "held", "blocked", "spinning", "exiting".
+     * Elsewhere NULL. */
+    char *state;
+    /* For people: "reads store[5]", "waits for `lock`, held by T2". May be NULL. */
+    char *detail;
+};
+
+struct explained_slowdown {
+    struct place held;
+    bool was_overtaken;
+    struct place overtaken_by;
+};
+
+struct finding {
+    char id[9]; /* hex; the same for the same bug in the same program */
+    enum failure_kind kind;
+    /* What makes two failures the same on replay: the kind and, where there is one, the site. */
+    uint64_t signature;
+    char *summary; /* "SIGSEGV reading 0x0 in kv_get" */
+    uint64_t first_run;
+    double first_seconds;
+    uint32_t tried, reproduced;
+    VEC(struct explained_slowdown) slowdowns;
+    VEC(struct place) steps;   /* the few operations that matter, in the order that they ran */
+    VEC(struct place) threads; /* at the failure; the failing thread first */
+    char *output;              /* the end of what the program wrote, or NULL */
+    struct schedule schedule;
+    struct target target;
+};
+
+const char *failure_kind_name(enum failure_kind kind);
+/* The innermost frame of the program's own code, else the innermost frame, else NULL. */
+const struct frame *call_stack_own_frame(const call_stack *stack);
+void call_stack_copy(call_stack *to, const call_stack *from);
+void call_stack_free(call_stack *stack);
+void place_free(struct place *place);
+void finding_free(struct finding *finding);

@@ -1,0 +1,77 @@
+/* A schedule is a list of slowdowns and the setting in which they mean what they do.
+ *
+ * Between slowdowns the base policy decides, and it is versioned with the format: a thread runs
+ * until it blocks, yields or ends; new and woken threads join the back of one queue; when a hold's
+ * condition comes true the held thread runs at once, ahead of the one that it interrupts; when
+ * nothing else can run the oldest hold ends. */
+#pragma once
+
+#include "schedules/site.h"
+#include "schedules/thread_id.h"
+
+#define SCHEDULE_FORMAT 1
+#define SCHEDULE_MAX_SLOWDOWNS 4096
+#define SCHEDULE_MAX_SITES 256 /* of yield sites, and of checked sites */
+
+/* A thread's n-th arrival at a site, counted from 1 and from the process's first thread or timer. */
+struct point {
+    thread_id thread;
+    site_id site;
+    uint64_t arrival;
+};
+
+enum until {
+    UNTIL_IDLE,    /* nothing else can run; `other` is all zero */
+    UNTIL_PASSES,  /* `other` has executed its instruction */
+    UNTIL_ARRIVES, /* `other` is about to execute its instruction */
+    UNTIL_STOPS,   /* other.thread blocks, yields or ends for the other.arrival-th time; no site */
+};
+
+struct slowdown {
+    struct point at; /* THREAD_ANY holds every thread but other.thread */
+    enum until until;
+    struct point other; /* THREAD_ANY is whichever thread gets there first */
+    uint64_t limit_ns;  /* the hold ends after this much virtual time, whatever `until` says */
+    /* Store buffering, or all zero: this earlier store by the held thread stays invisible to the
+     * others until the hold ends. `buffered.thread` is `at.thread`. */
+    struct point buffered;
+};
+
+/* A thread goes to the back of the queue on every `period`-th arrival here. */
+struct yield_site {
+    site_id site;
+    uint64_t period;  /* at least 1 */
+    uint64_t tick_ns; /* virtual time that each such yield adds */
+};
+
+/* What all the schedules of one search share. */
+struct setting {
+    uint64_t seed;          /* of the random bytes that the target sees */
+    uint64_t tick_ns;       /* virtual time that a system call adds; at least 1 */
+    uint64_t time_limit_ns; /* past this virtual time, only periodic wake-ups are a hang; 0: none */
+    uint64_t cpu_features;  /* a digest of the CPU features that choose libc's routines */
+    VEC(struct yield_site) yields;
+};
+
+/* What differs from run to run. */
+struct plan {
+    VEC(struct slowdown) slowdowns;
+    VEC(site_id) checked; /* every access here is checked against the freed heap objects */
+};
+
+struct schedule {
+    module_table modules;
+    struct setting setting;
+    struct plan plan;
+};
+
+/* The copies reuse the storage of `to`, which must be zeroed or in use. */
+void plan_copy(struct plan *to, const struct plan *from);
+void setting_copy(struct setting *to, const struct setting *from);
+void plan_free(struct plan *plan);
+void setting_free(struct setting *setting);
+void schedule_free(struct schedule *schedule);
+
+/* Builds a schedule that stands alone: it keeps only those of `modules` that it uses. */
+void schedule_assemble(struct schedule *to, const module_table *modules,
+                       const struct setting *setting, const struct plan *plan);
