@@ -1,0 +1,364 @@
+/* All that the daemon sees of the agent: its entry points and the memory that the two share.
+ *
+ * The two take turns. The agent asks for something by filling in `request` and executing the int3
+ * at rf_entries.request; the daemon answers while it is stopped. The target can overwrite any of
+ * this, so the daemon copies a value out and checks its bounds before it uses it. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "agent/layout.h"
+
+#define RF_ABI_VERSION 1
+
+#define RF_MAX_SITES (1 << 21)
+#define RF_MAX_BLOCKS (1 << 21)
+#define RF_MAX_LOOKUP (1 << 22)
+#define RF_MAX_BATCH 512
+#define RF_MAX_SLOWDOWNS 8192 /* in a batch */
+#define RF_MAX_LISTED 4096    /* checked sites in a batch; yield sites; marks */
+#define RF_MAX_EVENTS (1 << 21)
+#define RF_MAX_THREADS 16384 /* alive at once */
+#define RF_MAX_DIRTY (1 << 22)
+#define RF_MAX_OUTPUT (1 << 30)
+#define RF_OUTPUT_TAIL (1 << 16)
+#define RF_MAX_SEGMENTS 64
+
+/* Above the kernel's largest pid, so that a virtual id never names a real process. */
+#define RF_FIRST_TID 4200000
+
+/* The first bytes of the agent's image. */
+struct rf_entries {
+    uint64_t version;
+    uint64_t start;       /* where a freshly exec'd process goes */
+    uint64_t enter;       /* relocated code jumps here with rf_slots.site and .resume set */
+    uint64_t lookup;      /* jumps to the relocated form of %rcx, restoring it from its slot */
+    uint64_t jump;        /* the same, to %rcx itself */
+    uint64_t last_jump;   /* the instruction by which all three go back to the target */
+    uint64_t gate;        /* just past the one `syscall` that seccomp lets through */
+    uint64_t request;     /* just past the int3 */
+    uint64_t copy;        /* a fault from here up to copy_failed resumes at copy_failed */
+    uint64_t copy_failed;
+};
+
+/* In the order of their encoding. */
+enum rf_register {
+    RF_RAX, RF_RCX, RF_RDX, RF_RBX, RF_RSP, RF_RBP, RF_RSI, RF_RDI,
+    RF_R8, RF_R9, RF_R10, RF_R11, RF_R12, RF_R13, RF_R14, RF_R15,
+    RF_NO_REGISTER,
+};
+
+struct rf_regs {
+    uint64_t r[RF_NO_REGISTER];
+    uint64_t rip; /* always an address in the original code */
+    uint64_t flags;
+};
+
+/* What relocated code keeps where it has no register to spare. */
+struct rf_slots {
+    uint64_t rcx, scratch, target;
+    uint32_t site;
+    uint32_t resume; /* where to go on, as an offset in the cache; 0 to look it up */
+    uint32_t caller; /* the low half of the address of the last call made by the program's own code */
+    uint32_t unused;
+    uint64_t lookup_mask; /* (entries - 1) * sizeof(struct rf_lookup) */
+};
+
+/* Open addressing with linear probing from rf_lookup_start(). A plain address leads to its
+ * relocated block; with RF_LOOKUP_PATCHED, to the copy of an instruction that a patch covers. */
+struct rf_lookup {
+    uint64_t key, target;
+};
+
+#define RF_LOOKUP_PATCHED ((uint64_t)1 << 63)
+
+/* A byte offset, before masking. entry.S computes the same. */
+static inline uint64_t rf_lookup_start(uint64_t key)
+{
+    return (key * 0x61c88647) >> 20;
+}
+
+enum rf_site_kind {
+    RF_SITE_PLAIN, /* no access: a loop's branch, or any instruction that a schedule names */
+    RF_SITE_ACCESS,
+    RF_SITE_STRING, /* movs, stos and the like: `access` is for %rdi, and %rsi may be read */
+    RF_SITE_PAUSE,
+    RF_SITE_FENCE,
+    /* The agent does the work of those below, so they enter it on every arrival. */
+    RF_SITE_SYSCALL,
+    RF_SITE_RDTSC,
+    RF_SITE_RDTSCP,
+    RF_SITE_RDRAND, /* into register `base` */
+    RF_SITE_MALLOC,
+    RF_SITE_FREE,
+    RF_SITE_CALLOC,
+    RF_SITE_REALLOC,
+    RF_SITE_MEMALIGN,
+    RF_SITE_POSIX_MEMALIGN,
+    RF_SITE_USABLE_SIZE,
+};
+
+enum rf_access {
+    RF_READ = 1,
+    RF_WRITE = 2,
+    RF_LOCKED = 4,
+};
+
+enum rf_site_flag {
+    RF_SITE_FS = 1,
+    RF_SITE_ADDRESS32 = 2,
+    RF_SITE_OVERREADS = 4, /* may rightly read past an object, as vector string functions do */
+    RF_SITE_REPEATS = 8,
+    RF_SITE_READS_RSI = 16,
+    RF_SITE_SHARED = 32, /* known to conflict, so recorded for longer before sampling begins */
+};
+
+/* Site 0 stands for an instruction that has no site of its own. */
+struct rf_site {
+    uint64_t address;
+    int64_t displacement;
+    uint32_t step; /* cache offset of code that executes just this and enters as PASSED, or 0 */
+    uint16_t size;
+    uint8_t kind, access, flags, length, base, index, scale;
+    uint8_t unused[3];
+};
+
+struct rf_point {
+    uint64_t thread; /* 0: any */
+    uint64_t arrival;
+    uint32_t site;
+    uint32_t unused;
+};
+
+enum rf_until { RF_UNTIL_IDLE, RF_UNTIL_PASSES, RF_UNTIL_ARRIVES, RF_UNTIL_STOPS };
+
+struct rf_slowdown {
+    struct rf_point at, other, buffered;
+    uint64_t limit_ns;
+    uint32_t until;
+    uint32_t unused;
+};
+
+struct rf_yield {
+    uint64_t period, tick_ns;
+    uint32_t site;
+    uint32_t unused;
+};
+
+enum rf_plan_flag {
+    RF_PLAN_RELOCATED = 1, /* execute from the cache */
+    RF_PLAN_RECORD = 2,    /* and log events, check every access, look for loops that must yield */
+    RF_PLAN_MARKS = 4,     /* stop with RF_ASK_MARK at rf_shared.marks */
+    RF_PLAN_LAST = 8,      /* end the batch here */
+};
+
+struct rf_plan {
+    uint32_t flags;
+    uint32_t first_slowdown, slowdowns;
+    uint32_t first_checked, checked;
+    uint32_t unused;
+};
+
+enum rf_end {
+    RF_END_EXIT,        /* rf_ending.code is the status */
+    RF_END_SIGNAL,      /* code is the signal; address and detail (si_code) if it is a fault */
+    RF_END_HEAP,        /* code is an rf_misuse */
+    RF_END_DEADLOCK,
+    RF_END_HANG,
+    RF_END_STOPPED,     /* by rf_shared.stop */
+    RF_END_MUST_YIELD,  /* rf_shared.wanted names yield sites without which the run cannot go on */
+    RF_END_UNSUPPORTED, /* code is an rf_refusal; detail is the system call */
+    RF_END_COUNT,
+};
+
+enum rf_misuse { RF_USE_AFTER_FREE, RF_DOUBLE_FREE, RF_INVALID_FREE, RF_OVERFLOW };
+
+enum rf_refusal { RF_NO_ROW, RF_CHILD_PROCESS, RF_LATE_EXEC, RF_WAITS_OUTSIDE, RF_TOO_MANY_THREADS,
+                  RF_TOO_MANY_MAPPINGS };
+
+enum rf_result_flag {
+    RF_RAN_CONCURRENTLY = 1,
+    RF_WROTE_SCRATCH = 2, /* changed something under $TMPDIR */
+    RF_WROTE_OUTSIDE = 4, /* changed another file, or bound an address */
+    RF_SPOILED = 8,       /* the process cannot be rewound */
+    RF_NEW_CODE = 16,     /* set by the daemon: a one-shot breakpoint was hit */
+    RF_SPOILED_TEMPLATE = 64, /* nor can the template be forked again */
+    RF_SAMPLED = 32,      /* not every access was logged */
+};
+
+struct rf_result {
+    uint64_t trace; /* a hash of the switches, system calls and output */
+    uint64_t now_ns, stall_ns;
+    uint64_t longest_wait_ns; /* the furthest deadline that was ever set */
+    uint64_t work;            /* agent entries and counted arrivals: a repeatable measure of cost */
+    uint32_t end, flags;
+    uint32_t threads;
+    uint16_t holds_begun, holds_met; /* met: ended by their condition */
+};
+
+/* More about the last run of a batch. */
+struct rf_ending {
+    uint64_t address, size;
+    uint64_t object, object_size; /* the heap object concerned */
+    uint32_t code, detail;
+    uint32_t site;   /* where the failing thread is, if that is a site */
+    uint32_t access; /* enum rf_access */
+    uint32_t threads;
+    uint32_t unused;
+};
+
+enum rf_state { RF_RUNNING, RF_READY, RF_HELD, RF_PARKED, RF_SPINNING };
+
+enum rf_wait { RF_WAIT_FUTEX, RF_WAIT_SLEEP, RF_WAIT_SIGNAL, RF_WAIT_DESCRIPTOR, RF_WAIT_FILE_LOCK };
+
+/* rf_bulk.threads[0] is the one that was running. */
+struct rf_thread {
+    struct rf_regs regs;
+    uint64_t id;
+    uint64_t waits_on; /* a futex word's address, or a descriptor */
+    uint64_t blocker;  /* the id of the thread that owns that lock or is being joined, or 0 */
+    uint32_t state, wait;
+    uint32_t timed, joins;
+};
+
+enum rf_event_kind {
+    RF_EVENT_ACCESS,
+    RF_EVENT_ALLOCATE,
+    RF_EVENT_FREE,     /* also munmap */
+    RF_EVENT_CREATE,   /* address: the child's id; size: its index; before: a hash of its entry */
+    RF_EVENT_END,      /* address: the word that is cleared for a joiner */
+    RF_EVENT_EXIT,     /* of the process; size: the other threads still alive */
+    RF_EVENT_PARK,     /* address: what it waits on */
+    RF_EVENT_FENCE,
+    RF_EVENT_HELD,     /* size: the slowdown's index */
+    RF_EVENT_RELEASED, /* size: the slowdown's index */
+    RF_EVENT_COUNT,
+};
+
+/* Locations that are not memory. Each is 8 bytes wide. */
+#define RF_PLACE_DESCRIPTOR ((uint64_t)0x81 << 56) /* + 8 * number */
+#define RF_PLACE_OBJECT ((uint64_t)0x82 << 56)     /* the file, pipe or socket behind it */
+#define RF_PLACE_PATH ((uint64_t)0x83 << 56)
+#define RF_PLACE_SIGNAL ((uint64_t)0x84 << 56)
+#define RF_PLACE_KIND(address) ((address) & (uint64_t)0xff << 56)
+
+struct rf_event {
+    uint64_t address;
+    uint32_t size;
+    uint32_t site, arrival, caller;
+    uint32_t before, after; /* the low half of the value in memory */
+    uint32_t thread;        /* in order of creation */
+    uint8_t kind, access;
+    uint8_t in_handler;
+    uint8_t own_stack;
+};
+
+struct rf_dirty {
+    uint64_t address;
+    uint32_t pages;
+    uint32_t pristine; /* 1 + the index of the first page at RF_PRISTINE; 0 for zeros */
+};
+
+enum rf_ask {
+    RF_ASK_FORK,      /* the template is ready; continuing it forks a runner */
+    RF_ASK_BATCH,     /* `finished` runs are done, and the last has not been rewound yet */
+    RF_ASK_DIRTY,     /* rebuild rf_bulk.dirty */
+    RF_ASK_RELOCATE,  /* arg 0: an address. Answer: where to go */
+    RF_ASK_MAPPED,    /* code was mapped. Args: address, descriptor, file offset */
+    RF_ASK_UNMAPPED,  /* args: address, length */
+    RF_ASK_DIGEST,    /* answer: a hash of the target's writable memory */
+    RF_ASK_MARK,      /* arg 0: the mark's index; rf_bulk.threads[0] is there */
+    RF_ASK_BROKEN,    /* args: an rf_breakage and an errno */
+};
+
+enum rf_breakage { RF_BROKEN_LAYOUT, RF_BROKEN_FORK, RF_BROKEN_REWIND, RF_BROKEN_PROCESSOR };
+
+struct rf_request {
+    uint64_t ask, args[3], answer;
+};
+
+/* A mapping that exec made. */
+struct rf_segment {
+    uint64_t start, end, move_to;
+};
+
+/* Written before the agent starts. */
+struct rf_launch {
+    uint64_t kernel_sp, entry;
+    uint64_t program_shift, loader_shift; /* added to what the auxiliary vector says */
+    uint64_t low_mirror, low_mirror_size; /* for a program at a fixed address, or 0 */
+    uint64_t seed, tick_ns, epoch_s;
+    uint32_t cpus;
+    uint32_t forks; /* take a template; otherwise there is just one run */
+    uint32_t segments;
+    uint32_t output_size; /* of each stream's ring: a power of two */
+    struct rf_segment segment[RF_MAX_SEGMENTS];
+    uint8_t ok_exit[256];
+    char scratch_path[256];
+};
+
+struct rf_fault {
+    uint64_t address;
+    uint32_t signal, code;
+};
+
+struct rf_shared {
+    struct rf_slots slots;
+    struct rf_request request;
+    struct rf_fault fault;
+    uint64_t time_limit_ns;
+    uint64_t output_bytes[2]; /* standard output, standard error */
+    uint32_t stop;            /* asks a run in relocated code to end now */
+    uint32_t site_count, yield_count, mark_count, wanted_count, event_count, dirty_count;
+    uint32_t finished; /* runs of the batch */
+    struct rf_ending ending;
+    struct rf_launch launch;
+    _Alignas(RF_PAGE) struct rf_lookup lookup[RF_MAX_LOOKUP];
+    /* Arrivals left before a site's probe enters the agent. */
+    uint32_t countdown[RF_MAX_SITES];
+    uint8_t block_seen[RF_MAX_BLOCKS];
+    struct rf_site sites[RF_MAX_SITES];
+    struct rf_plan plans[RF_MAX_BATCH];
+    struct rf_result results[RF_MAX_BATCH];
+    struct rf_slowdown slowdowns[RF_MAX_SLOWDOWNS];
+    uint32_t checked[RF_MAX_LISTED];
+    struct rf_yield yields[RF_MAX_LISTED], wanted[RF_MAX_LISTED];
+    struct rf_point marks[RF_MAX_LISTED];
+};
+
+struct rf_bulk {
+    struct rf_thread threads[RF_MAX_THREADS];
+    struct rf_event events[RF_MAX_EVENTS];
+    struct rf_dirty dirty[RF_MAX_DIRTY];
+    uint8_t output[2][RF_MAX_OUTPUT];
+};
+
+_Static_assert(sizeof(struct rf_site) == 32 && sizeof(struct rf_event) == 40,
+               "layout changed: bump RF_ABI_VERSION");
+_Static_assert(offsetof(struct rf_slots, scratch) == RF_SLOT_SCRATCH &&
+                   offsetof(struct rf_slots, target) == RF_SLOT_TARGET &&
+                   offsetof(struct rf_slots, site) == RF_SLOT_SITE &&
+                   offsetof(struct rf_slots, resume) == RF_SLOT_RESUME &&
+                   offsetof(struct rf_slots, caller) == RF_SLOT_CALLER &&
+                   offsetof(struct rf_slots, lookup_mask) == RF_SLOT_LOOKUP_MASK &&
+                   offsetof(struct rf_shared, lookup) == RF_SHARED_LOOKUP,
+               "layout.h is out of date");
+_Static_assert(sizeof(struct rf_shared) <= RF_CACHE - RF_SHARED, "overlaps the cache");
+_Static_assert(sizeof(struct rf_bulk) <= RF_PRISTINE - RF_BULK, "overlaps the pristine pages");
+
+/* How a system call is treated: the second column of syscalls.def. */
+enum rf_call_flag {
+    SC_PASS = 1 << 0,     /* goes straight to the kernel, and adds no tick */
+    SC_SNAPSHOT = 1 << 1, /* makes state that cannot be put back, so the snapshot comes first */
+    SC_SPOILS = 1 << 2,   /* changes the process in a way that rewind does not undo */
+    SC_IDLE = 1 << 3,     /* a loop of these is waiting, not working */
+    SC_FD = 1 << 4,       /* the first argument is a descriptor */
+    SC_NEW_FD = 1 << 5,   /* returns one */
+    SC_PATH0 = 1 << 6,    /* this argument is a path */
+    SC_PATH1 = 1 << 7,
+    SC_PATH2 = 1 << 8,
+    SC_PATH3 = 1 << 9,
+    SC_CHANGES = 1 << 10, /* changes what its paths or its descriptor name */
+    SC_PID = 1 << 11,    /* the first argument is a process or thread id */
+};

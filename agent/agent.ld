@@ -1,0 +1,24 @@
+#include "agent/layout.h"
+
+ENTRY(entry_start)
+shared = RF_SHARED;
+
+SECTIONS {
+    . = RF_BASE;
+    .text : {
+        KEEP(*(.entries))
+        *(.text .text.*)
+        *(.rodata .rodata.* .data.rel.ro .data.rel.ro.* .got .got.plt)
+    }
+    .data : { *(.data .data.*) }
+    ASSERT(SIZEOF(.data) == 0, "the agent's variables start as zero")
+    . = RF_KEPT;
+    .kept (NOLOAD) : { *(.bss.kept) }
+    ASSERT(. <= RF_REWOUND, "too many kept variables")
+    /* Small variables first and together: each page that a run touches is a page to copy back. */
+    . = RF_REWOUND;
+    .bss (NOLOAD) : { *(.bss) *(.bss.table) }
+    rewound_end = ALIGN(RF_PAGE);
+    ASSERT(. <= RF_SHARED, "too many rewound variables")
+    /DISCARD/ : { *(.eh_frame .note.* .comment) }
+}

@@ -1,0 +1,43 @@
+/* The descriptor table. Numbers are the kernel's own; the agent notes what each one is, logs its
+ * use as a conflict, and keeps a journal by which rewind puts the table back. Only descriptors that
+ * can be put back (files open for reading, the standard three) exist at the snapshot. */
+#pragma once
+
+#include "agent/sys.h"
+
+enum descriptor_flag {
+    FD_OPEN = 1 << 0,
+    FD_STDOUT = 1 << 1,
+    FD_STDERR = 1 << 2,
+    FD_RANDOM = 1 << 3, /* /dev/urandom or /dev/random */
+    FD_TIMER = 1 << 4,
+    FD_CLASSIFIED = 1 << 5, /* the next two are known */
+    FD_MAY_BLOCK = 1 << 6,
+    FD_SOCKET = 1 << 7,
+};
+
+#define FD_OUTPUT (FD_STDOUT | FD_STDERR)
+
+void descriptor_init(void);
+/* The running thread uses `fd`, and may change the object behind it. False if it is the agent's. */
+bool descriptor_use(uint64_t fd, bool changes);
+uint32_t descriptor_flags(uint64_t fd);
+bool descriptor_is_original(uint64_t fd);
+/* The same with FD_CLASSIFIED, which may take a system call. */
+uint32_t descriptor_classify(uint64_t fd);
+/* Notes and returns the result of a call that makes a descriptor. */
+long descriptor_opened(long fd, uint32_t flags);
+/* The same for one more name of what `original` names. */
+long descriptor_duplicated(long fd, uint64_t original);
+/* Call before the descriptor's flags change. */
+void descriptor_will_change(uint64_t fd);
+
+void descriptor_note_snapshot(void);
+void descriptor_reset_offsets(void);
+void descriptor_rewind(void);
+
+long on_close(struct call *call);
+long on_close_range(struct call *call);
+long on_dup(struct call *call);
+long on_dup_to(struct call *call);
+long on_pipe(struct call *call);

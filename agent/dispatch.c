@@ -1,0 +1,155 @@
+#include "agent/dispatch.h"
+
+#include "agent/clock.h"
+#include "agent/heap.h"
+#include "agent/hold.h"
+#include "agent/identity.h"
+#include "agent/probe.h"
+#include "agent/record.h"
+#include "agent/run.h"
+#include "agent/sched.h"
+#include "agent/signals.h"
+#include "agent/syscalls.h"
+
+#define FLAG_CARRY 0x1
+#define FLAGS_ARITHMETIC 0x8d5
+
+static uint64_t look_up(uint64_t key)
+{
+    for (uint64_t at = rf_lookup_start(key);; at += sizeof(struct rf_lookup)) {
+        at &= shared.slots.lookup_mask;
+        const struct rf_lookup *entry = &shared.lookup[at / sizeof *entry];
+        if (entry->key == key || entry->key == 0)
+            return entry->target;
+    }
+}
+
+/* The code that carries on from the thread's rip in this kind of run. */
+static uint64_t code_for_rip(void)
+{
+    uint64_t rip = self->regs.rip;
+    if (run_flags & RF_PLAN_RELOCATED) {
+        uint64_t block = look_up(rip);
+        return block ? block : sys_ask(RF_ASK_RELOCATE, rip, 0, 0);
+    }
+    uint64_t copy = look_up(rip | RF_LOOKUP_PATCHED);
+    return copy ? copy : rip;
+}
+
+/* `resume` is the quick way to the thread's rip, if there is one. */
+static uint64_t carry_on(uint64_t resume)
+{
+    sched_preempt();
+    if (signals_deliver() || !resume || (run_flags & RF_PLAN_RELOCATED))
+        return code_for_rip();
+    return resume;
+}
+
+static void read_time_stamp(const struct rf_site *site)
+{
+    uint64_t *r = self->regs.r;
+    uint64_t cycles = clock_read_cycles();
+    r[RF_RAX] = (uint32_t)cycles;
+    r[RF_RDX] = cycles >> 32;
+    if (site->kind == RF_SITE_RDTSCP)
+        r[RF_RCX] = 0;
+    sched_count_call();
+}
+
+static void read_random(const struct rf_site *site)
+{
+    uint64_t *to = &self->regs.r[site->base];
+    if (site->size == sizeof(uint32_t))
+        *to = 0;
+    identity_fill_random((uint64_t)to, site->size);
+    self->regs.flags = (self->regs.flags & ~(uint64_t)FLAGS_ARITHMETIC) | FLAG_CARRY;
+}
+
+static uint64_t emulate_instruction(const struct rf_site *site, uint64_t resume)
+{
+    uint64_t next = site->address + site->length;
+    if (site->kind == RF_SITE_SYSCALL) {
+        syscalls_serve();
+    } else {
+        if (site->kind == RF_SITE_RDRAND)
+            read_random(site);
+        else
+            read_time_stamp(site);
+        self->regs.rip = next;
+    }
+    hold_passed();
+    return carry_on(self->regs.rip == next ? resume : 0);
+}
+
+static uint64_t emulate_allocator(const struct rf_site *site, uint64_t resume)
+{
+    if (!heap_serve(site->kind)) {
+        hold_passed();
+        return resume;
+    }
+    /* A real return keeps the processor's return predictor in step. */
+    if (!(run_flags & RF_PLAN_RELOCATED) && !self->passing)
+        return (uint64_t)entry_return;
+    PEEK(&self->regs.rip, self->regs.r[RF_RSP]);
+    self->regs.r[RF_RSP] += sizeof(uint64_t);
+    hold_passed();
+    return carry_on(0);
+}
+
+static uint64_t execute_instruction(const struct rf_site *site, uint64_t resume)
+{
+    probe_observe(site);
+    if (self->passing && site->step)
+        return RF_CACHE + site->step;
+    if (self->passing) { /* a branch, which cannot be stepped: it passes as it arrives */
+        hold_passed();
+        sched_preempt();
+    }
+    return resume;
+}
+
+static uint64_t enter_at_site(uint32_t index)
+{
+    /* A copy: site 0 changes, and other threads may run before this one goes on. */
+    const struct rf_site site = shared.sites[index];
+    uint64_t resume = shared.slots.resume ? RF_CACHE + shared.slots.resume : 0;
+    self->regs.rip = site.address;
+    self->site = index;
+    if (probe_arrive(index) && signals_deliver()) {
+        hold_passed();
+        return code_for_rip();
+    }
+    if (site.kind >= RF_SITE_MALLOC)
+        return emulate_allocator(&site, resume);
+    if (site.kind >= RF_SITE_SYSCALL)
+        return emulate_instruction(&site, resume);
+    return execute_instruction(&site, resume);
+}
+
+uint64_t dispatch_entry(void)
+{
+    uint32_t site = shared.slots.site;
+    record_settle();
+    switch (site) {
+    case RF_ENTER_MISS:
+        self->regs.rip = shared.slots.target;
+        return code_for_rip();
+    case RF_ENTER_FAULT:
+        self->regs.rip = shared.slots.target;
+        self->site = 0;
+        signals_raise_fault(&shared.fault);
+        hold_passed();
+        return carry_on(0);
+    case RF_ENTER_PASSED:
+        self->regs.rip += shared.sites[self->site].length;
+        hold_passed();
+        return carry_on(0);
+    default:
+        return enter_at_site(site);
+    }
+}
+
+void dispatch_begin(void)
+{
+    entry_leave(carry_on(0));
+}

@@ -1,0 +1,118 @@
+#include "agent/identity.h"
+
+#include <linux/fcntl.h>
+#include <linux/memfd.h>
+#include <linux/sysinfo.h>
+
+#include "agent/run.h"
+
+#define MAX_CPUS 1024
+
+static uint64_t random_draws;
+
+bool identity_fill_random(uint64_t address, uint64_t len)
+{
+    for (uint64_t done = 0; done < len; done += sizeof(uint64_t)) {
+        uint64_t bytes = mix_in(shared.launch.seed, random_draws++);
+        if (!sys_copy((void *)(address + done), &bytes, MIN(sizeof bytes, len - done)))
+            return false;
+    }
+    return true;
+}
+
+bool identity_translate_pid(uint64_t *pid)
+{
+    bool is_own = (uint32_t)*pid == 0 || (uint32_t)*pid == RF_FIRST_TID || fiber_find((uint32_t)*pid);
+    *pid = 0;
+    return is_own;
+}
+
+long identity_open_cpu_list(uint64_t open_flags)
+{
+    char text[16], *start = text + sizeof text;
+    *--start = '\n';
+    for (uint32_t last = shared.launch.cpus - 1; last > 0; last /= 10)
+        *--start = (char)('0' + last % 10);
+    if (shared.launch.cpus > 1)
+        *--start = '-';
+    *--start = '0';
+    long fd = SYS(memfd_create, "cpus", open_flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
+    if (fd >= 0)
+        SYS(pwrite64, fd, start, text + sizeof text - start, 0);
+    return fd;
+}
+
+long on_getpid(struct call *call)
+{
+    (void)call;
+    return RF_FIRST_TID;
+}
+
+long on_gettid(struct call *call)
+{
+    (void)call;
+    return fiber_tid(self);
+}
+
+long on_getppid(struct call *call)
+{
+    (void)call;
+    return RF_FIRST_TID - 1;
+}
+
+long on_getcpu(struct call *call)
+{
+    uint32_t cpu = self->index % shared.launch.cpus, node = 0;
+    if (call->arg[0] && !POKE(call->arg[0], &cpu))
+        return -EFAULT;
+    return !call->arg[1] || POKE(call->arg[1], &node) ? 0 : -EFAULT;
+}
+
+long on_sched_getaffinity(struct call *call)
+{
+    uint64_t set[MAX_CPUS / 64] = { 0 };
+    uint32_t cpus = MIN(shared.launch.cpus, MAX_CPUS);
+    uint64_t size = ROUND_UP(cpus, 64) / 8;
+    if ((uint32_t)call->arg[1] < size || call->arg[1] % sizeof *set)
+        return -EINVAL;
+    for (uint32_t cpu = 0; cpu < cpus; cpu++)
+        set[cpu / 64] |= (uint64_t)1 << cpu % 64;
+    return sys_copy((void *)call->arg[2], set, size) ? (long)size : -EFAULT;
+}
+
+long on_getpriority(struct call *call)
+{
+    (void)call;
+    return 20; /* the kernel's way to say a nice value of 0 */
+}
+
+long on_getrandom(struct call *call)
+{
+    uint64_t len = MIN(call->arg[1], INT32_MAX);
+    return identity_fill_random(call->arg[0], len) ? (long)len : -EFAULT;
+}
+
+long on_sysinfo(struct call *call)
+{
+    struct sysinfo real;
+    SYS(sysinfo, &real);
+    struct sysinfo shown = { .uptime = 1000,
+                             .totalram = real.totalram,
+                             .freeram = real.totalram / 2,
+                             .procs = 100,
+                             .mem_unit = real.mem_unit };
+    return POKE(call->arg[0], &shown) ? 0 : -EFAULT;
+}
+
+long on_prlimit(struct call *call)
+{
+    if (call->arg[2])
+        run_spoil();
+    return sys_forward(call);
+}
+
+long on_process_vm(struct call *call)
+{
+    call->arg[0] = (uint64_t)SYS(getpid, 0);
+    return sys_forward(call);
+}

@@ -1,0 +1,91 @@
+#include "agent/record.h"
+
+#include "agent/run.h"
+
+/* While the log is shorter than `events`, a thread's first `arrivals` at a site are all logged.
+ * Sites known to conflict, locked instructions and calls get the second figure. */
+static const struct {
+    uint32_t events, arrivals, arrivals_if_shared;
+} allowances[] = {
+    { 40000, 1024, 16384 },
+    { 200000, 16, 4096 },
+    { 600000, 4, 256 },
+    { RF_MAX_EVENTS / 2, 1, 16 },
+};
+
+/* Past its allowance a site is logged about this many times for each doubling of its count. */
+#define SAMPLES_PER_DOUBLING 3
+
+static struct rf_event *unsettled;
+static uint64_t dither;
+
+void record_start(void)
+{
+    if (run_flags & RF_PLAN_RECORD)
+        shared.event_count = 0;
+}
+
+bool record_is_due(const struct rf_site *site, struct tally *tally)
+{
+    if (tally->count < tally->next_logged)
+        return false;
+    bool matters = (site->flags & RF_SITE_SHARED) || (site->access & RF_LOCKED) ||
+                   site->kind >= RF_SITE_SYSCALL;
+    uint64_t allowed = 0;
+    for (size_t i = 0; !allowed && i < COUNT_OF(allowances); i++)
+        if (shared.event_count < allowances[i].events)
+            allowed = matters ? allowances[i].arrivals_if_shared : allowances[i].arrivals;
+    tally->next_logged = tally->count + 1;
+    if (tally->count >= allowed) {
+        tally->next_logged += mix_below(&dither, 1 + 2 * tally->count / SAMPLES_PER_DOUBLING);
+        run_result.flags |= RF_SAMPLED;
+    }
+    return tally->count <= UINT32_MAX;
+}
+
+struct rf_event *record_event(enum rf_event_kind kind, uint64_t address, uint64_t size)
+{
+    /* The last part of the log is kept for the events that give it its structure. */
+    uint32_t room = kind <= RF_EVENT_FREE ? RF_MAX_EVENTS / 8 * 7 : RF_MAX_EVENTS;
+    if (!(run_flags & RF_PLAN_RECORD) || shared.event_count >= room)
+        return NULL;
+    struct rf_event *event = &BULK->events[shared.event_count++];
+    *event = (struct rf_event){
+        .address = address,
+        .size = (uint32_t)MIN(size, UINT32_MAX),
+        .site = self->site,
+        .arrival = (uint32_t)self->arrival,
+        .caller = shared.slots.caller,
+        .thread = self->index,
+        .kind = kind,
+        .in_handler = self->handler_depth > 0,
+    };
+    return event;
+}
+
+static void read_value(const struct rf_event *event, uint32_t *to)
+{
+    sys_copy(to, (const void *)event->address, MIN(event->size, sizeof *to));
+}
+
+void record_access(uint64_t address, uint64_t size, enum rf_access access, bool own_stack)
+{
+    struct rf_event *event = record_event(RF_EVENT_ACCESS, address, size);
+    if (!event)
+        return;
+    event->access = access;
+    event->own_stack = own_stack;
+    if (RF_PLACE_KIND(address) || size > sizeof(uint64_t))
+        return;
+    read_value(event, &event->before);
+    event->after = event->before;
+    if (access & RF_WRITE)
+        unsettled = event;
+}
+
+void record_settle(void)
+{
+    if (unsettled)
+        read_value(unsettled, &unsettled->after);
+    unsettled = NULL;
+}

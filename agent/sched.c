@@ -1,0 +1,222 @@
+#include "agent/sched.h"
+
+#include "agent/clock.h"
+#include "agent/futex.h"
+#include "agent/hold.h"
+#include "agent/probe.h"
+#include "agent/readiness.h"
+#include "agent/record.h"
+#include "agent/run.h"
+#include "agent/signals.h"
+#include "agent/timer.h"
+
+/* Prime, so that it does not fall into step with a loop. */
+#define CALLS_PER_TURN 61
+/* Rounds of the queue after which threads that only yield count as unable to run: a few if they
+ * come back unchanged, more if they count their spins. */
+#define UNCHANGED_ROUNDS 4
+#define IDLE_ROUNDS 256
+#define ROUNDS_PER_DIGEST 64
+/* Timeouts in a row after which a thread counts as a periodic timer. */
+#define PERIODIC_TIMEOUTS 100
+#define JUMPS_PER_CHECK 64
+
+static struct list ready, sleepers;
+static struct link *last_urgent;
+static uint64_t idle_yields, unchanged_yields, clock_jumps;
+static uint64_t digests[16];
+static uint32_t digest_count;
+
+void sched_note_progress(void)
+{
+    idle_yields = unchanged_yields = 0;
+}
+
+void sched_make_ready(struct fiber *fiber)
+{
+    fiber->state = RF_READY;
+    list_append(&ready, &fiber->in_queue);
+}
+
+void sched_make_urgent(struct fiber *fiber)
+{
+    fiber->state = RF_READY;
+    list_insert_after(&ready, last_urgent, &fiber->in_queue);
+    last_urgent = &fiber->in_queue;
+    sched_note_progress();
+}
+
+bool sched_has_rivals(void)
+{
+    return ready.len || hold_any() || clock_next_deadline() != NEVER;
+}
+
+static _Noreturn void end_stuck(enum rf_end end)
+{
+    run_end(end, (struct rf_ending){ 0 });
+}
+
+/* Threads that wake only to go back to sleep must not hide that the others never will. */
+static void check_only_timers_run(void)
+{
+    if (futex_has_cycle())
+        end_stuck(RF_END_DEADLOCK);
+    if (!shared.time_limit_ns || clock_now_ns < shared.time_limit_ns + run_result.stall_ns)
+        return;
+    bool blocked = false;
+    FIBER_EACH(fiber, &fiber_all, in_all) {
+        if (fiber->state != RF_PARKED)
+            continue;
+        if (fiber->deadline != NEVER && fiber->timeouts < PERIODIC_TIMEOUTS)
+            return;
+        blocked |= fiber->deadline == NEVER && fiber->wait == RF_WAIT_FUTEX;
+    }
+    if (!timer_any_single())
+        end_stuck(blocked && !ready.len ? RF_END_DEADLOCK : RF_END_HANG);
+}
+
+/* With no thread able to get further, lets the next thing happen. False if nothing is left. */
+static bool let_time_pass(void)
+{
+    if (readiness_settle())
+        return true;
+    uint64_t deadline = clock_next_deadline();
+    if (hold_end_oldest_short_of(deadline))
+        return true;
+    if (deadline == NEVER)
+        return false;
+    if (++clock_jumps % JUMPS_PER_CHECK == 0)
+        check_only_timers_run();
+    clock_advance(deadline - MIN(deadline, clock_now_ns));
+    return true;
+}
+
+void sched_run_others(void)
+{
+    record_settle();
+    probe_end_turn();
+    while (!ready.len) {
+        if (let_time_pass())
+            continue;
+        if (readiness_awaits_outside())
+            run_refuse(RF_WAITS_OUTSIDE, 0);
+        end_stuck(RF_END_DEADLOCK);
+    }
+    struct fiber *next = FIBER_FIRST(&ready, in_queue);
+    list_remove(&next->in_queue);
+    last_urgent = NULL;
+    next->state = RF_RUNNING;
+    if (next != self) {
+        run_trace(next->id);
+        fiber_switch(next);
+    }
+}
+
+void sched_preempt(void)
+{
+    if (!last_urgent)
+        return;
+    sched_make_urgent(self);
+    sched_run_others();
+}
+
+void sched_wake(struct fiber *fiber, enum wake why)
+{
+    list_remove(&fiber->in_waiters);
+    list_remove(&fiber->in_sleepers);
+    fiber->wake = why;
+    fiber->timeouts = why == WAKE_TIMED_OUT ? fiber->timeouts + 1 : 0;
+    sched_make_ready(fiber);
+    sched_note_progress();
+}
+
+uint64_t sched_wake_sleepers(void)
+{
+    FIBER_EACH(fiber, &sleepers, in_sleepers) {
+        if (fiber->deadline > clock_now_ns)
+            return fiber->deadline;
+        sched_wake(fiber, WAKE_TIMED_OUT);
+    }
+    return NEVER;
+}
+
+static void join_sleepers(void)
+{
+    struct link *before = sleepers.last;
+    while (before && LIST_ITEM(before, struct fiber, in_sleepers)->deadline > self->deadline)
+        before = before->previous;
+    list_insert_after(&sleepers, before, &self->in_sleepers);
+    clock_expect(self->deadline);
+}
+
+enum wake sched_park(enum rf_wait wait, uint64_t waits_on, uint64_t deadline_ns)
+{
+    if (signals_are_due() || deadline_ns <= clock_now_ns) {
+        list_remove(&self->in_waiters);
+        return signals_are_due() ? WAKE_INTERRUPTED : WAKE_TIMED_OUT;
+    }
+    self->state = RF_PARKED;
+    self->wait = wait;
+    self->waits_on = waits_on;
+    self->deadline = deadline_ns;
+    if (deadline_ns != NEVER)
+        join_sleepers();
+    record_event(RF_EVENT_PARK, waits_on, 0);
+    hold_note_stop();
+    sched_run_others();
+    return self->wake;
+}
+
+void sched_end_thread(void)
+{
+    hold_note_stop();
+    fiber_delete(self);
+    sched_run_others();
+    __builtin_unreachable();
+}
+
+/* Registers can repeat while memory counts on, so a hang needs all memory to repeat too. */
+static void check_for_hang(void)
+{
+    uint64_t rounds = unchanged_yields / ready.len;
+    if (rounds < (uint64_t)ROUNDS_PER_DIGEST << (digest_count / COUNT_OF(digests)))
+        return;
+    uint64_t digest = sys_ask(RF_ASK_DIGEST, 0, 0, 0);
+    for (size_t i = 0; i < COUNT_OF(digests); i++) {
+        if (digests[i] != digest)
+            continue;
+        FIBER_EACH(fiber, &ready, in_queue)
+            fiber->state = RF_SPINNING;
+        end_stuck(RF_END_HANG);
+    }
+    digests[digest_count++ % COUNT_OF(digests)] = digest;
+    unchanged_yields = 0;
+}
+
+void sched_yield_turn(bool unchanged)
+{
+    idle_yields++;
+    unchanged_yields = unchanged ? unchanged_yields + 1 : 0;
+    sched_make_ready(self);
+    hold_note_stop();
+    if (unchanged_yields >= UNCHANGED_ROUNDS * ready.len) {
+        if (!let_time_pass())
+            check_for_hang();
+    } else if (idle_yields >= IDLE_ROUNDS * ready.len) {
+        hold_end_oldest_short_of(clock_next_deadline());
+    }
+    sched_run_others();
+}
+
+void sched_count_call(void)
+{
+    if (++self->calls % CALLS_PER_TURN != 0 || !(ready.len || hold_any()))
+        return;
+    /* This yield says nothing about whether the thread is getting anywhere. */
+    idle_yields++;
+    sched_make_ready(self);
+    hold_note_stop();
+    if (idle_yields >= IDLE_ROUNDS * ready.len)
+        hold_end_oldest_short_of(clock_next_deadline());
+    sched_run_others();
+}

@@ -1,0 +1,23 @@
+/* Making connections, and what reading and writing need to know about sockets. */
+#pragma once
+
+#include "agent/sys.h"
+
+/* The kernel's headers leave these to libc. */
+enum { MSG_PEEK = 0x2, MSG_DONTWAIT = 0x40, MSG_WAITALL = 0x100, MSG_NOSIGNAL = 0x4000 };
+
+struct message { /* struct msghdr */
+    uint64_t name, name_len, vector, count, control, control_len, flags;
+};
+
+/* When a wait for `events` that begins now times out: SO_RCVTIMEO or SO_SNDTIMEO. */
+uint64_t socket_deadline(uint64_t fd, short events);
+bool socket_is_stream(uint64_t fd);
+/* Notes the descriptors that came with a message. */
+void socket_note_received(uint64_t message_address);
+/* Whether a process that is not part of the run may send it something. */
+bool socket_has_outside_peer(void);
+
+long on_bind(struct call *call);
+long on_connect(struct call *call);
+long on_accept(struct call *call);

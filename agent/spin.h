@@ -1,0 +1,12 @@
+/* Finding the loops that must yield. A thread that waits by spinning would keep the only processor
+ * for ever, so a recording run watches for one, and ends with the sites at which it should yield.
+ * A wrong guess costs a few switches and nothing else: a yield is something any machine may do. */
+#pragma once
+
+#include "agent/sys.h"
+
+/* The running thread is at `site`, which touches `address` or is 0. */
+void spin_sample(const struct rf_site *site, uint64_t address);
+void spin_end_turn(void);
+/* A hash of the running thread's registers and the top of its stack. */
+uint64_t spin_hash_thread(void);

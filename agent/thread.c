@@ -1,0 +1,184 @@
+#include "agent/thread.h"
+
+#include <asm/prctl.h>
+#include <linux/membarrier.h>
+#include <linux/prctl.h>
+#include <linux/sched.h>
+
+#include "agent/futex.h"
+#include "agent/probe.h"
+#include "agent/record.h"
+#include "agent/run.h"
+#include "agent/sched.h"
+#include "agent/signals.h"
+#include "agent/store_buffer.h"
+
+#define SHARES_EVERYTHING (CLONE_VM | CLONE_THREAD | CLONE_SIGHAND | CLONE_FILES)
+
+static uint8_t first_thread_status;
+
+static void inherit(struct fiber *child, uint64_t stack)
+{
+    child->regs = self->regs;
+    child->regs.r[RF_RAX] = 0;
+    child->regs.r[RF_RCX] = child->regs.rip += 2; /* past the `syscall` */
+    child->regs.r[RF_R11] = child->regs.flags;
+    if (stack)
+        child->regs.r[RF_RSP] = stack;
+    child->stack_top = child->regs.r[RF_RSP];
+    child->fs_base = self->fs_base;
+    child->mask = self->mask;
+    __builtin_memcpy(child->name, self->name, sizeof child->name);
+}
+
+long on_clone(struct call *call)
+{
+    uint64_t flags = call->arg[0];
+    if ((flags & SHARES_EVERYTHING) != SHARES_EVERYTHING)
+        return on_fork(call);
+    run_start();
+    struct fiber *child = fiber_new(thread_id_child(self->id, ++self->children));
+    if (!child)
+        run_refuse(RF_TOO_MANY_THREADS, call->number);
+    uint32_t tid = fiber_tid(child);
+    inherit(child, call->arg[1]);
+    if (flags & CLONE_SETTLS)
+        child->fs_base = call->arg[4];
+    if (flags & CLONE_PARENT_SETTID)
+        POKE(call->arg[2], &tid);
+    if (flags & CLONE_CHILD_SETTID)
+        POKE(call->arg[3], &tid);
+    if (flags & CLONE_CHILD_CLEARTID)
+        child->clear_tid = call->arg[3];
+    record_event(RF_EVENT_CREATE, child->id, child->index);
+    sched_make_ready(child);
+    return tid;
+}
+
+long on_fork(struct call *call)
+{
+    run_refuse(RF_CHILD_PROCESS, call->number);
+}
+
+/* Until the snapshot there is nothing to carry over, so a wrapper may become the real program. */
+long on_execve(struct call *call)
+{
+    if (run_has_snapshot())
+        run_refuse(RF_LATE_EXEC, call->number);
+    return sys_forward(call);
+}
+
+long on_wait(struct call *call)
+{
+    (void)call;
+    return -ECHILD;
+}
+
+static _Noreturn void end_process(uint8_t status)
+{
+    record_event(RF_EVENT_EXIT, 0, fiber_all.len - 1);
+    run_end(RF_END_EXIT, (struct rf_ending){ .code = status });
+}
+
+long on_exit_group(struct call *call)
+{
+    end_process((uint8_t)call->arg[0]);
+}
+
+long on_exit(struct call *call)
+{
+    if (self->id == THREAD_MAIN)
+        first_thread_status = (uint8_t)call->arg[0];
+    if (fiber_all.len == 1)
+        end_process(first_thread_status);
+    record_event(RF_EVENT_END, self->clear_tid, 0);
+    futex_abandon_robust_locks();
+    signals_forget_thread();
+    uint32_t zero = 0;
+    if (self->clear_tid && POKE(self->clear_tid, &zero))
+        futex_wake(self->clear_tid, 1);
+    sched_end_thread();
+}
+
+long on_set_tid_address(struct call *call)
+{
+    self->clear_tid = call->arg[0];
+    return fiber_tid(self);
+}
+
+long on_set_robust_list(struct call *call)
+{
+    self->robust_list = call->arg[0];
+    return 0;
+}
+
+long on_arch_prctl(struct call *call)
+{
+    if (call->arg[0] == ARCH_GET_FS)
+        return POKE(call->arg[1], &self->fs_base) ? 0 : -EFAULT;
+    if (call->arg[0] != ARCH_SET_FS)
+        return -EINVAL;
+    if (call->arg[1] >> 47)
+        return -EPERM;
+    fiber_set_fs(call->arg[1]);
+    return 0;
+}
+
+static long set_name(uint64_t from)
+{
+    memset(self->name, 0, sizeof self->name);
+    for (size_t i = 0; i + 1 < sizeof self->name; i++) {
+        if (!PEEK(&self->name[i], from + i))
+            return -EFAULT;
+        if (!self->name[i])
+            break;
+    }
+    return 0;
+}
+
+long on_prctl(struct call *call)
+{
+    switch (call->arg[0]) {
+    case PR_SET_NAME:
+        return set_name(call->arg[1]);
+    case PR_GET_NAME:
+        return POKE(call->arg[1], &self->name) ? 0 : -EFAULT;
+    case PR_GET_DUMPABLE:
+    case PR_GET_KEEPCAPS:
+    case PR_GET_NO_NEW_PRIVS:
+    case PR_GET_PDEATHSIG:
+    case PR_GET_SECUREBITS:
+    case PR_GET_THP_DISABLE:
+    case PR_GET_TIMERSLACK:
+    case PR_CAPBSET_READ:
+        return sys_forward(call);
+    /* Nothing that a run can observe, and some would shut the supervisor out. */
+    case PR_SET_CHILD_SUBREAPER:
+    case PR_SET_DUMPABLE:
+    case PR_SET_KEEPCAPS:
+    case PR_SET_NO_NEW_PRIVS:
+    case PR_SET_PDEATHSIG:
+    case PR_SET_PTRACER:
+    case PR_SET_THP_DISABLE:
+    case PR_SET_TIMERSLACK:
+        return 0;
+    default:
+        return -EINVAL;
+    }
+}
+
+long on_sched_yield(struct call *call)
+{
+    (void)call;
+    probe_yield();
+    return 0;
+}
+
+long on_membarrier(struct call *call)
+{
+    if (call->arg[0] == MEMBARRIER_CMD_QUERY)
+        return MEMBARRIER_CMD_GLOBAL | MEMBARRIER_CMD_PRIVATE_EXPEDITED |
+               MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED;
+    store_buffer_drain(NULL);
+    return 0;
+}

@@ -1,0 +1,275 @@
+#include "agent/timer.h"
+
+#include <linux/poll.h>
+#include <linux/signal.h>
+
+#include "agent/clock.h"
+#include "agent/descriptor.h"
+#include "agent/readiness.h"
+#include "agent/run.h"
+#include "agent/signals.h"
+
+#define INTERVAL_TIMERS 3 /* ITIMER_REAL, ITIMER_VIRTUAL and ITIMER_PROF come first */
+
+enum timer_kind { TIMER_UNUSED, TIMER_SILENT, TIMER_SIGNALS, TIMER_DESCRIPTOR };
+
+struct timer {
+    enum timer_kind kind;
+    bool is_set;
+    int clock, signal, fd;
+    uint32_t tid; /* to signal, or 0 for the process */
+    uint32_t overrun;
+    uint64_t deadline, interval_ns, value;
+};
+
+static TABLE struct timer timers[1024];
+static uint32_t timer_end; /* none is in use from here on */
+
+static void fire(struct timer *timer, uint64_t expiries)
+{
+    uint32_t index = (uint32_t)(timer - timers);
+    if (timer->kind == TIMER_DESCRIPTOR) {
+        SYS(write, timer->fd, &expiries, sizeof expiries);
+        readiness_changed();
+        return;
+    }
+    struct fiber *to = timer->tid ? fiber_find(timer->tid) : NULL;
+    struct signal_info info = { .number = timer->signal, .code = SI_KERNEL };
+    if (index >= INTERVAL_TIMERS)
+        info = (struct signal_info){ .number = timer->signal,
+                                     .code = SI_TIMER,
+                                     .timer = index - INTERVAL_TIMERS,
+                                     .overrun = (uint32_t)expiries - 1,
+                                     .value = timer->value };
+    if (timer->tid && !to)
+        return;
+    bool merged = signals_send(to, info) == 1;
+    timer->overrun = (uint32_t)expiries + (merged ? timer->overrun : (uint32_t)-1);
+}
+
+uint64_t timer_fire_due(void)
+{
+    uint64_t next = NEVER;
+    for (struct timer *timer = timers; timer < timers + timer_end; timer++) {
+        if (!timer->is_set || timer->kind == TIMER_SILENT)
+            continue;
+        if (timer->deadline <= clock_now_ns) {
+            uint64_t expiries = 1 + (timer->interval_ns ? (clock_now_ns - timer->deadline) / timer->interval_ns : 0);
+            timer->deadline = clock_add(timer->deadline, expiries * timer->interval_ns);
+            timer->is_set = timer->interval_ns != 0;
+            fire(timer, expiries);
+        }
+        if (timer->is_set)
+            next = MIN(next, timer->deadline);
+    }
+    return next;
+}
+
+bool timer_any_single(void)
+{
+    for (const struct timer *timer = timers; timer < timers + timer_end; timer++)
+        if (timer->is_set && timer->kind != TIMER_SILENT && !timer->interval_ns && timer->deadline != NEVER)
+            return true;
+    return false;
+}
+
+static uint64_t time_left_ns(const struct timer *timer)
+{
+    if (!timer->is_set)
+        return 0;
+    if (timer->deadline > clock_now_ns)
+        return timer->deadline - clock_now_ns;
+    return timer->interval_ns ? timer->interval_ns - (clock_now_ns - timer->deadline) % timer->interval_ns : 0;
+}
+
+/* A `value_ns` of 0 disarms it. */
+static void set(struct timer *timer, uint64_t value_ns, uint64_t interval_ns, int clock)
+{
+    if (value_ns && timer->kind != TIMER_SILENT) {
+        run_need_snapshot();
+        run_start();
+    }
+    timer->is_set = value_ns != 0;
+    timer->interval_ns = interval_ns;
+    timer->deadline = clock_deadline_of(value_ns, clock);
+    timer_end = MAX(timer_end, (uint32_t)(timer - timers) + 1);
+    if (timer->is_set && timer->deadline != NEVER)
+        clock_expect(timer->deadline);
+}
+
+/* The two that count processor time never fire: profilers would only add noise. */
+static struct timer *interval_timer(uint64_t which)
+{
+    if (which >= INTERVAL_TIMERS)
+        return NULL;
+    timers[which].kind = which == ITIMER_REAL ? TIMER_SIGNALS : TIMER_SILENT;
+    timers[which].signal = SIGALRM;
+    return &timers[which];
+}
+
+long on_alarm(struct call *call)
+{
+    struct timer *timer = interval_timer(ITIMER_REAL);
+    uint64_t left_ns = time_left_ns(timer);
+    set(timer, (uint32_t)call->arg[0] * NS_PER_S, 0, CLOCK_RELATIVE);
+    return left_ns ? (long)MAX(1, (left_ns + NS_PER_S / 2) / NS_PER_S) : 0;
+}
+
+static long get_interval_timer(const struct timer *timer, uint64_t to)
+{
+    struct itimerval old = { clock_timeval(timer->interval_ns), clock_timeval(time_left_ns(timer)) };
+    return POKE(to, &old) ? 0 : -EFAULT;
+}
+
+long on_getitimer(struct call *call)
+{
+    const struct timer *timer = interval_timer((uint32_t)call->arg[0]);
+    return timer ? get_interval_timer(timer, call->arg[1]) : -EINVAL;
+}
+
+static bool span_of_timeval(struct timeval time, uint64_t *span_ns)
+{
+    return (uint64_t)time.tv_usec < 1000000 &&
+           clock_span_of((struct timespec){ time.tv_sec, time.tv_usec * 1000 }, span_ns);
+}
+
+long on_setitimer(struct call *call)
+{
+    struct timer *timer = interval_timer((uint32_t)call->arg[0]);
+    struct itimerval new = { 0 };
+    uint64_t value_ns, interval_ns;
+    if (call->arg[1] && !PEEK(&new, call->arg[1]))
+        return -EFAULT;
+    if (!timer || !span_of_timeval(new.it_value, &value_ns) || !span_of_timeval(new.it_interval, &interval_ns))
+        return -EINVAL;
+    struct timer old = *timer;
+    set(timer, value_ns, interval_ns, CLOCK_RELATIVE);
+    return call->arg[2] ? get_interval_timer(&old, call->arg[2]) : 0;
+}
+
+static struct timer *find_unused(void)
+{
+    for (struct timer *timer = timers + INTERVAL_TIMERS; timer < timers + COUNT_OF(timers); timer++) {
+        if (timer->kind == TIMER_UNUSED) {
+            timer_end = MAX(timer_end, (uint32_t)(timer - timers) + 1);
+            return timer;
+        }
+    }
+    return NULL;
+}
+
+long on_timer_create(struct call *call)
+{
+    struct timer *timer = find_unused();
+    if (!timer)
+        return -EAGAIN;
+    int id = (int)(timer - timers) - INTERVAL_TIMERS, clock = (int)call->arg[0];
+    sigevent_t event = { .sigev_value.sival_int = id, .sigev_signo = SIGALRM };
+    if (call->arg[1] && !PEEK(&event, call->arg[1]))
+        return -EFAULT;
+    bool silent = event.sigev_notify == SIGEV_NONE;
+    uint32_t tid = event.sigev_notify == SIGEV_THREAD_ID ? (uint32_t)event.sigev_notify_thread_id : 0;
+    if (clock > CLOCK_TAI || (tid && !fiber_find(tid)) ||
+        (!silent && (event.sigev_signo < 1 || event.sigev_signo > SIGNAL_COUNT)))
+        return -EINVAL;
+    if (!POKE(call->arg[2], &id))
+        return -EFAULT;
+    *timer = (struct timer){ .kind = silent ? TIMER_SILENT : TIMER_SIGNALS,
+                             .clock = clock,
+                             .signal = event.sigev_signo,
+                             .tid = tid,
+                             .value = (uint64_t)event.sigev_value.sival_ptr };
+    return 0;
+}
+
+static struct timer *posix_timer(uint64_t id)
+{
+    uint64_t index = (uint64_t)(uint32_t)id + INTERVAL_TIMERS;
+    bool exists = index < timer_end && (timers[index].kind == TIMER_SILENT || timers[index].kind == TIMER_SIGNALS);
+    return exists ? &timers[index] : NULL;
+}
+
+static struct timer *descriptor_timer(uint64_t fd)
+{
+    for (struct timer *timer = timers; timer < timers + timer_end; timer++)
+        if (timer->kind == TIMER_DESCRIPTOR && timer->fd == (int)fd)
+            return timer;
+    return NULL;
+}
+
+static long get_time(const struct timer *timer, uint64_t to)
+{
+    if (!timer)
+        return -EINVAL;
+    struct itimerspec old = { clock_timespec(timer->interval_ns), clock_timespec(time_left_ns(timer)) };
+    return POKE(to, &old) ? 0 : -EFAULT;
+}
+
+static long set_time(struct timer *timer, const struct call *call)
+{
+    struct itimerspec new;
+    uint64_t value_ns, interval_ns;
+    if (!PEEK(&new, call->arg[2]))
+        return -EFAULT;
+    if (!timer || !clock_span_of(new.it_value, &value_ns) || !clock_span_of(new.it_interval, &interval_ns))
+        return -EINVAL;
+    struct timer old = *timer;
+    set(timer, value_ns, interval_ns, call->arg[1] & TIMER_ABSTIME ? timer->clock : CLOCK_RELATIVE);
+    return call->arg[3] ? get_time(&old, call->arg[3]) : 0;
+}
+
+long on_timer_settime(struct call *call)
+{
+    return set_time(posix_timer(call->arg[0]), call);
+}
+
+long on_timer_gettime(struct call *call)
+{
+    return get_time(posix_timer(call->arg[0]), call->arg[1]);
+}
+
+long on_timer_getoverrun(struct call *call)
+{
+    const struct timer *timer = posix_timer(call->arg[0]);
+    return timer ? (long)timer->overrun : -EINVAL;
+}
+
+long on_timer_delete(struct call *call)
+{
+    struct timer *timer = posix_timer(call->arg[0]);
+    if (!timer)
+        return -EINVAL;
+    *timer = (struct timer){ 0 };
+    return 0;
+}
+
+long on_timerfd_create(struct call *call)
+{
+    struct timer *timer = find_unused();
+    long fd = timer ? SYS(eventfd2, 0, call->arg[1]) : -ENOMEM; /* the flags are the same */
+    if (fd >= 0)
+        *timer = (struct timer){ .kind = TIMER_DESCRIPTOR, .clock = (int)call->arg[0], .fd = (int)fd };
+    return descriptor_opened(fd, FD_TIMER);
+}
+
+long on_timerfd_settime(struct call *call)
+{
+    struct timer *timer = descriptor_timer(call->arg[0]);
+    struct pollfd expired = { .fd = (int)call->arg[0], .events = POLLIN };
+    uint64_t expiries;
+    if (timer && SYS(poll, &expired, 1, 0) == 1)
+        SYS(read, timer->fd, &expiries, sizeof expiries);
+    return set_time(timer, call);
+}
+
+long on_timerfd_gettime(struct call *call)
+{
+    return get_time(descriptor_timer(call->arg[0]), call->arg[1]);
+}
+
+void timer_close_descriptor(int fd)
+{
+    struct timer *timer = descriptor_timer((uint64_t)fd);
+    if (timer)
+        *timer = (struct timer){ 0 };
+}

@@ -1,0 +1,23 @@
+/* Interval timers, POSIX timers and timerfds, all on the virtual clock. A timerfd is really an
+ * eventfd to which expiries are added. Setting the first timer starts the run. */
+#pragma once
+
+#include "agent/sys.h"
+
+/* Fires the timers that are due, and returns when the next is. */
+uint64_t timer_fire_due(void);
+/* Whether a timer is set that will fire just once. */
+bool timer_any_single(void);
+void timer_close_descriptor(int fd);
+
+long on_alarm(struct call *call);
+long on_setitimer(struct call *call);
+long on_getitimer(struct call *call);
+long on_timer_create(struct call *call);
+long on_timer_settime(struct call *call);
+long on_timer_gettime(struct call *call);
+long on_timer_getoverrun(struct call *call);
+long on_timer_delete(struct call *call);
+long on_timerfd_create(struct call *call);
+long on_timerfd_settime(struct call *call);
+long on_timerfd_gettime(struct call *call);
