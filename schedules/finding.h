@@ -63,6 +63,10 @@ struct finding {
 };
 
 const char *failure_kind_name(enum failure_kind kind);
+/* FAILURE_NONE if no failure has this name. */
+enum failure_kind failure_kind_named(const char *name);
+/* Whether `text` is eight lower-case hex digits. */
+bool finding_id_is_valid(const char *text);
 /* The innermost frame of the program's own code, else the innermost frame, else NULL. */
 const struct frame *call_stack_own_frame(const call_stack *stack);
 void call_stack_copy(call_stack *to, const call_stack *from);

@@ -59,11 +59,21 @@ struct plan {
     VEC(site_id) checked; /* every access here is checked against the freed heap objects */
 };
 
+/* Where a site is in the source. It does not affect a run. */
+struct site_label {
+    site_id site;
+    char *function, *file; /* NULL when unknown */
+    uint32_t line;         /* 0 when unknown */
+};
+
 struct schedule {
     module_table modules;
     struct setting setting;
     struct plan plan;
+    VEC(struct site_label) labels; /* sorted by site; a site may have none */
 };
+
+typedef VEC(struct schedule) schedule_list;
 
 /* The copies reuse the storage of `to`, which must be zeroed or in use. */
 void plan_copy(struct plan *to, const struct plan *from);
@@ -71,7 +81,14 @@ void setting_copy(struct setting *to, const struct setting *from);
 void plan_free(struct plan *plan);
 void setting_free(struct setting *setting);
 void schedule_free(struct schedule *schedule);
+void schedule_list_free(schedule_list *list);
 
-/* Builds a schedule that stands alone: it keeps only those of `modules` that it uses. */
+/* Builds a schedule that stands alone: it keeps only those of `modules` that it uses, so its
+ * site ids differ from the given ones. `to` is overwritten. It gets one empty label for each of its
+ * sites, for the caller to fill in with strings that the schedule then owns. */
 void schedule_assemble(struct schedule *to, const module_table *modules,
                        const struct setting *setting, const struct plan *plan);
+/* The label of `site`, which is added if it is new. Valid until the next new label. */
+struct site_label *schedule_label(struct schedule *schedule, site_id site);
+/* NULL if the site has none. */
+const struct site_label *schedule_find_label(const struct schedule *schedule, site_id site);
