@@ -69,6 +69,7 @@ enum failure_kind failure_kind_named(const char *name);
 bool finding_id_is_valid(const char *text);
 /* The innermost frame of the program's own code, else the innermost frame, else NULL. */
 const struct frame *call_stack_own_frame(const call_stack *stack);
+/* `to` is overwritten. */
 void call_stack_copy(call_stack *to, const call_stack *from);
 void call_stack_free(call_stack *stack);
 void place_free(struct place *place);

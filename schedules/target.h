@@ -29,9 +29,11 @@ bool target_env_is_stored(const char *name);
 void target_capture_env(struct target *target, char *const *environment);
 /* The environment of a run, as "K=V". It always has the same names in the same order, because a
  * schedule may count arrivals inside getenv(): a name that `environment` lacks leaves the
- * placeholder "NAME~=", and one that the target was not found with is dropped. */
+ * placeholder "NAME~=", and one that the target was not found with is dropped. `out` is
+ * overwritten, and does not end with NULL. */
 void target_build_env(const struct target *target, char *const *environment, string_list *out);
 
+/* `to` is overwritten. */
 void target_copy(struct target *to, const struct target *from);
 void target_free(struct target *target);
 void string_list_free(string_list *list);
