@@ -63,7 +63,7 @@ void cleanup_vec(void *vec);
     ((v)->len > 1 ? qsort((v)->items, (v)->len, sizeof(__typeof__(*(v)->items)), compare) : (void)0)
 #define VEC_FREE(v) (free((v)->items), (v)->items = NULL, (v)->len = (v)->cap = 0)
 #define VEC_EACH(item, v) \
-    for (__typeof__((v)->items) item = (v)->items; item && item < (v)->items + (v)->len; item++)
+    for (__auto_type item = (v)->items; item && item < (v)->items + (v)->len; item++)
 
 /* -1, 0 or 1, for qsort comparators. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
