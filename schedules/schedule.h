@@ -11,6 +11,7 @@
 
 #define SCHEDULE_FORMAT 1
 #define SCHEDULE_MAX_SLOWDOWNS 4096
+#define SCHEDULE_MAX_MODULES 1024
 #define SCHEDULE_MAX_SITES 256 /* of yield sites, and of checked sites */
 
 /* A thread's n-th arrival at a site, counted from 1 and from the process's first thread or timer. */

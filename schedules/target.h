@@ -6,6 +6,8 @@
 
 #include "schedules/base/memory.h"
 
+#define TARGET_MAX_CPUS 1024 /* as many as a cpu_set_t holds */
+
 typedef VEC(char *) string_list;
 
 struct target {
