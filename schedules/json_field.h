@@ -9,10 +9,15 @@
 #include <stdint.h>
 
 #include "schedules/base/memory.h"
+#include "schedules/thread_name.h"
 
 /* ASCII keeps a target's control characters off terminals; 15 digits print 0.06 as 0.06. */
 #define JSON_DUMP_FLAGS (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
 #define JSON_MAX_DOCUMENT_BYTES (64 << 20)
+
+bool json_is_utf8(const char *bytes);
+/* Whether `text` is 1 to `max_len` lower-case hex digits. */
+bool json_is_hex(const char *text, size_t max_len);
 
 /* For people: a string in which each invalid byte is U+FFFD. NULL gives null. */
 json_t *json_text(const char *bytes);
@@ -36,7 +41,7 @@ enum presence { OPTIONAL, REQUIRED };
 
 /* Whether `json` is an object whose keys are all in `keys`, which ends with NULL. */
 MUST_USE bool json_check_keys(const json_t *json, const char *const *keys, struct error *err);
-/* `*out` is lent. */
+/* `*out` is lent. JSON_REAL stands for any number. */
 MUST_USE bool json_get(const json_t *object, const char *key, enum presence presence,
                        json_type type, const json_t **out, struct error *err);
 /* An absent list is NULL, which jansson treats as empty. */
@@ -48,6 +53,8 @@ MUST_USE bool json_get_u64(const json_t *object, const char *key, enum presence 
                            uint64_t *out, struct error *err);
 MUST_USE bool json_get_u32(const json_t *object, const char *key, enum presence presence,
                            uint32_t *out, struct error *err);
+/* The key is "thread", and it is required. */
+MUST_USE bool json_get_thread(const json_t *object, thread_id *out, struct error *err);
 /* These read json_text() and json_bytes() alike. `*out` is for free(). */
 MUST_USE bool json_get_bytes(const json_t *object, const char *key, enum presence presence,
                              char **out, struct error *err);
