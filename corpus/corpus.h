@@ -11,8 +11,8 @@
 struct corpus;
 
 enum corpus_access {
-    CORPUS_READ,  /* the file must exist; it is never changed */
-    CORPUS_WRITE, /* the file, or else its folder, must be writable; the first write creates it */
+    CORPUS_READ,  /* the file must exist */
+    CORPUS_WRITE, /* the file and its folder must be writable; the first write creates it */
 };
 
 /* One line of a listing. */
@@ -31,7 +31,8 @@ struct corpus_entry {
 
 typedef VEC(struct corpus_entry) corpus_listing;
 
-/* `path` is always a plain file name, even ":memory:". Opening writes nothing. */
+/* `path` is always a plain file name, even ":memory:". Opening and reading write nothing, except to
+ * roll back the half-done commit of a writer that was killed: until then nobody can read. */
 MUST_USE struct corpus *corpus_open(const char *path, enum corpus_access access, struct error *err);
 /* Accepts NULL. Nothing is pending, so closing cannot fail. */
 void corpus_close(struct corpus *corpus);
