@@ -1,5 +1,6 @@
 /* Cuts a failing plan down to the slowdowns that matter: deletes entries, replaces several holds
- * of one thread by one longer hold, and drops checked sites and store buffering that are not needed. */
+ * of one thread by one longer hold, and drops checked sites and store buffering that are not
+ * needed. */
 #pragma once
 
 #include "schedules/schedule.h"

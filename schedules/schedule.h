@@ -14,7 +14,8 @@
 #define SCHEDULE_MAX_MODULES 1024
 #define SCHEDULE_MAX_SITES 256 /* of yield sites, and of checked sites */
 
-/* A thread's n-th arrival at a site, counted from 1 and from the process's first thread or timer. */
+/* A thread's n-th arrival at a site, counted from 1 and from the process's first thread or timer.
+ */
 struct point {
     thread_id thread;
     site_id site;

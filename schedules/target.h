@@ -1,5 +1,6 @@
 /* What to run and what counts as its failure. This is stored with every finding, so it holds no
- * environment values beyond those that the user gave and the few that target_env_is_stored() names. */
+ * environment values beyond those that the user gave and the few that target_env_is_stored() names.
+ */
 #pragma once
 
 #include <stdint.h>
