@@ -1,0 +1,135 @@
+#include "daemon/report/progress.h"
+
+#include "daemon/report/text.h"
+
+#define FIRST_PLAIN_LINE_SECONDS 2.0
+#define MAX_PLAIN_GAP_SECONDS 60.0 /* some CI services end a job that stays silent */
+
+static struct short_text rate_of(const struct campaign_progress *progress)
+{
+    double rate = progress->seconds > 0 ? (double)progress->runs / progress->seconds : 0;
+    if (rate >= 10)
+        return text_count((uint64_t)rate);
+    struct short_text result;
+    snprintf(result.text, sizeof result.text, "%.2f", rate);
+    return result;
+}
+
+static char *status_of(const struct campaign_progress *progress)
+{
+    return must_format("%s: %s run%s (%s/s), %u finding%s, %s/%s pairs in both orders",
+                       text_seconds(progress->seconds).text, text_count(progress->runs).text,
+                       text_plural(progress->runs), rate_of(progress).text, progress->findings,
+                       text_plural(progress->findings), text_count(progress->pairs_reversed).text,
+                       text_count(progress->pairs).text);
+}
+
+void progress_line_update(struct progress_line *line, const struct campaign_progress *progress)
+{
+    struct terminal *terminal = line->terminal;
+    AUTO_FREE char *status = status_of(progress);
+    double gap = MIN(MAX(line->last_seconds, FIRST_PLAIN_LINE_SECONDS), MAX_PLAIN_GAP_SECONDS);
+    if (terminal->interactive) {
+        /* A line that wraps cannot be erased, and some terminals wrap on the last column. */
+        terminal_measure(terminal);
+        AUTO_FREE char *shown = text_clip(status, terminal->columns - 1);
+        terminal_erase_line(terminal);
+        terminal_put(terminal, STYLE_PLAIN, "%s", shown);
+        line->drawn = true;
+    } else if (progress->seconds >= line->last_seconds + gap) {
+        terminal_line(terminal, STYLE_PLAIN, "%s", status);
+        line->last_seconds = progress->seconds;
+    }
+    terminal_flush(terminal);
+}
+
+void progress_line_clear(struct progress_line *line)
+{
+    if (!line->drawn)
+        return;
+    terminal_erase_line(line->terminal);
+    terminal_flush(line->terminal);
+    line->drawn = false;
+}
+
+static void print_verdict(struct terminal *out, const struct campaign_progress *progress)
+{
+    if (progress->findings > 0)
+        terminal_put(out, STYLE_BAD, "%u finding%s", progress->findings,
+                     text_plural(progress->findings));
+    else if (progress->concurrent)
+        terminal_put(out, STYLE_GOOD, "no failure found");
+    else
+        terminal_put(out, STYLE_WARNING, "nothing was tested");
+    terminal_put(out, STYLE_PLAIN, " in %s run%s and %s (%s runs a second",
+                 text_count(progress->runs).text, text_plural(progress->runs),
+                 text_seconds(progress->seconds).text, rate_of(progress).text);
+    if (progress->workers > 1)
+        terminal_put(out, STYLE_PLAIN, ", %u workers", progress->workers);
+    if (progress->restart)
+        terminal_put(out, STYLE_PLAIN, ", restarted by %s", progress->restart);
+    terminal_line(out, STYLE_PLAIN, ")");
+}
+
+static void print_coverage(struct terminal *out, const struct campaign_progress *progress)
+{
+    terminal_put(out, STYLE_PLAIN, "%u thread%s; ", progress->threads,
+                 text_plural(progress->threads));
+    if (progress->pairs == 0) {
+        terminal_line(out, STYLE_PLAIN, "no conflicting operations seen");
+        return;
+    }
+    terminal_line(out, STYLE_PLAIN,
+                  "%s of %s conflicting pair%s seen in both orders; the last new one came %s ago",
+                  text_count(progress->pairs_reversed).text, text_count(progress->pairs).text,
+                  text_plural(progress->pairs),
+                  text_seconds(progress->seconds - progress->last_new_seconds).text);
+}
+
+static void print_set_aside(struct terminal *out, uint64_t count, const char *why)
+{
+    if (count > 0)
+        terminal_line(out, STYLE_WARNING, "%s failure%s set aside: %s", text_count(count).text,
+                      text_plural(count), why);
+}
+
+void progress_print_summary(struct terminal *out, const struct campaign_progress *progress)
+{
+    print_verdict(out, progress);
+    if (progress->concurrent)
+        print_coverage(out, progress);
+    else if (progress->findings == 0)
+        terminal_line(out, STYLE_PLAIN, "%s",
+                      progress->runs ? "the program never had a second thread or a timer"
+                                     : "the search ended before the first run did");
+    print_set_aside(out, progress->unconfirmed, "not seen again in a fresh process");
+    print_set_aside(out, progress->over_stall, "a thread was held for longer than --max-stall");
+    if (progress->proof)
+        terminal_line(out, STYLE_PLAIN, "ended early: %s", progress->proof);
+}
+
+json_t *progress_to_json(const struct campaign_progress *progress)
+{
+    const struct {
+        const char *name;
+        json_t *value;
+    } fields[] = {
+        { "runs", json_integer((json_int_t)progress->runs) },
+        { "seconds", json_real(progress->seconds) },
+        { "workers", json_integer(progress->workers) },
+        { "threads", json_integer(progress->threads) },
+        { "concurrent", json_boolean(progress->concurrent) },
+        { "restart", json_string(progress->restart) },
+        { "pairs", json_integer((json_int_t)progress->pairs) },
+        { "pairs_reversed", json_integer((json_int_t)progress->pairs_reversed) },
+        { "last_new_seconds", json_real(progress->last_new_seconds) },
+        { "unconfirmed", json_integer((json_int_t)progress->unconfirmed) },
+        { "over_stall", json_integer((json_int_t)progress->over_stall) },
+        { "analysis_runs", json_integer((json_int_t)progress->analysis_runs) },
+        { "proof", json_string(progress->proof) },
+    };
+    json_t *object = json_object();
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        json_object_set_new(object, fields[i].name, fields[i].value ?: json_null());
+    return object;
+}

@@ -1,0 +1,22 @@
+/* How far a search has come: the status line while it runs, and what it covered once it ends. */
+#pragma once
+
+#include <jansson.h>
+
+#include "daemon/campaign/campaign.h"
+#include "daemon/report/terminal.h"
+
+/* One line that is redrawn on a terminal; in a pipe, plain lines that grow further apart. */
+struct progress_line {
+    struct terminal *terminal;
+    bool drawn;
+    double last_seconds; /* of the last plain line */
+};
+
+void progress_line_update(struct progress_line *line, const struct campaign_progress *progress);
+/* Call before anything else is printed. */
+void progress_line_clear(struct progress_line *line);
+
+void progress_print_summary(struct terminal *out, const struct campaign_progress *progress);
+/* A new object with every figure. */
+json_t *progress_to_json(const struct campaign_progress *progress);

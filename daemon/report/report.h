@@ -1,0 +1,14 @@
+/* A finding, told to a person. */
+#pragma once
+
+#include "daemon/report/terminal.h"
+#include "schedules/finding.h"
+
+/* The headline, the steps, the stacks, the source lines and the end of the program's output. */
+void report_finding(struct terminal *out, const struct finding *finding);
+/* The command that replays finding `id`, fit to paste into a shell. `racefuzz` is the name by which
+ * this program was called; `corpus` is NULL for the default one. */
+void report_replay_command(struct terminal *out, const char *racefuzz, const char *corpus,
+                           const char *id);
+/* All that running `target` would execute, with its directory and stored environment. */
+void report_target(struct terminal *out, const struct target *target);
