@@ -1,6 +1,7 @@
 #include "daemon/report/progress.h"
 
 #include "daemon/report/text.h"
+#include "schedules/json_field.h"
 
 #define FIRST_PLAIN_LINE_SECONDS 2.0
 #define MAX_PLAIN_GAP_SECONDS 60.0 /* some CI services end a job that stays silent */
@@ -110,26 +111,19 @@ void progress_print_summary(struct terminal *out, const struct campaign_progress
 
 json_t *progress_to_json(const struct campaign_progress *progress)
 {
-    const struct {
-        const char *name;
-        json_t *value;
-    } fields[] = {
-        { "runs", json_integer((json_int_t)progress->runs) },
-        { "seconds", json_real(progress->seconds) },
-        { "workers", json_integer(progress->workers) },
-        { "threads", json_integer(progress->threads) },
-        { "concurrent", json_boolean(progress->concurrent) },
-        { "restart", json_string(progress->restart) },
-        { "pairs", json_integer((json_int_t)progress->pairs) },
-        { "pairs_reversed", json_integer((json_int_t)progress->pairs_reversed) },
-        { "last_new_seconds", json_real(progress->last_new_seconds) },
-        { "unconfirmed", json_integer((json_int_t)progress->unconfirmed) },
-        { "over_stall", json_integer((json_int_t)progress->over_stall) },
-        { "analysis_runs", json_integer((json_int_t)progress->analysis_runs) },
-        { "proof", json_string(progress->proof) },
-    };
-    json_t *object = json_object();
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        json_object_set_new(object, fields[i].name, fields[i].value ?: json_null());
-    return object;
+    json_t *json = json_object();
+    json_object_set_new(json, "runs", json_count(progress->runs));
+    json_object_set_new(json, "seconds", json_real(progress->seconds));
+    json_object_set_new(json, "workers", json_count(progress->workers));
+    json_object_set_new(json, "threads", json_count(progress->threads));
+    json_object_set_new(json, "concurrent", json_boolean(progress->concurrent));
+    json_object_set_new(json, "restart", json_text(progress->restart));
+    json_object_set_new(json, "pairs", json_count(progress->pairs));
+    json_object_set_new(json, "pairs_reversed", json_count(progress->pairs_reversed));
+    json_object_set_new(json, "last_new_seconds", json_real(progress->last_new_seconds));
+    json_object_set_new(json, "unconfirmed", json_count(progress->unconfirmed));
+    json_object_set_new(json, "over_stall", json_count(progress->over_stall));
+    json_object_set_new(json, "analysis_runs", json_count(progress->analysis_runs));
+    json_object_set_new(json, "proof", json_text(progress->proof));
+    return json;
 }

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #define TAB_STOP 4
-#define MAX_GROWTH 4 /* one byte becomes at most "\xNN" */
+#define MAX_GROWTH 4 /* one byte becomes at most "\xNN", or one tab stop */
 
 struct range {
     uint32_t first, last;
@@ -128,7 +128,7 @@ char *text_from_line(const char *bytes, size_t len)
 {
     if (len && bytes[len - 1] == '\r')
         len--;
-    char *line = must_alloc(len * MAX(TAB_STOP, MAX_GROWTH) + 1, 1), *end = line;
+    char *line = must_alloc(len * MAX_GROWTH + 1, 1), *end = line;
     for (size_t i = 0; i < len; i++) {
         if (bytes[i] == '\t')
             end += sprintf(end, "%*s", (int)(TAB_STOP - (end - line) % TAB_STOP), "");
