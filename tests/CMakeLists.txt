@@ -1,0 +1,30 @@
+# What `./dev run` fuzzes when it is given nothing.
+add_executable(example targets/example.c)
+target_link_libraries(example PRIVATE Threads::Threads)
+set_target_properties(example PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# Only this target needs cmocka, and a plain build leaves it out.
+add_custom_target(unit_tests)
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*_test.c)
+foreach(source IN LISTS unit_sources)
+  cmake_path(GET source STEM name)
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
+  target_compile_definitions(${name} PRIVATE TEST_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+  target_link_libraries(${name} PRIVATE daemon cmocka)
+  add_dependencies(unit_tests ${name})
+  add_test(NAME unit/${name} COMMAND ${name})
+  set_tests_properties(unit/${name} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77)
+endforeach()
+
+set(e2e_environment
+  RACEFUZZ=$<TARGET_FILE:racefuzz>
+  RACEFUZZ_BUILD=${PROJECT_BINARY_DIR}
+  PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/e2e)
+file(GLOB e2e_scripts CONFIGURE_DEPENDS e2e/*_test.py)
+foreach(script IN LISTS e2e_scripts)
+  cmake_path(GET script STEM name)
+  add_test(NAME e2e/${name} COMMAND python3 -B -m unittest -v ${name})
+  set_tests_properties(e2e/${name} PROPERTIES
+    ENVIRONMENT "${e2e_environment}" TIMEOUT 900 SKIP_RETURN_CODE 77)
+endforeach()
