@@ -108,9 +108,9 @@ struct timespec clock_timespec(uint64_t span_ns)
     return (struct timespec){ (long)(span_ns / NS_PER_S), (long)(span_ns % NS_PER_S) };
 }
 
-struct timeval clock_timeval(uint64_t span_ns)
+time_value clock_timeval(uint64_t span_ns)
 {
-    return (struct timeval){ (long)(span_ns / NS_PER_S), (long)(span_ns % NS_PER_S / 1000) };
+    return (time_value){ (long)(span_ns / NS_PER_S), (long)(span_ns % NS_PER_S / 1000) };
 }
 
 long on_clock_gettime(struct call *call)
@@ -132,7 +132,7 @@ long on_clock_getres(struct call *call)
 
 long on_gettimeofday(struct call *call)
 {
-    struct timeval now = clock_timeval(clock_now_ns + offset_ns(CLOCK_REALTIME));
+    time_value now = clock_timeval(clock_now_ns + offset_ns(CLOCK_REALTIME));
     struct timezone utc = { 0 };
     if (call->arg[0] && !POKE(call->arg[0], &now))
         return -EFAULT;

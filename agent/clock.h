@@ -6,6 +6,8 @@
 
 #include "agent/sys.h"
 
+typedef struct __kernel_old_timeval time_value; /* struct timeval */
+
 extern uint64_t clock_now_ns;
 
 static inline uint64_t clock_add(uint64_t time_ns, uint64_t span_ns)
@@ -31,7 +33,7 @@ long clock_read_deadline(uint64_t timespec, int clock, uint64_t *deadline_ns);
 bool clock_span_of(struct timespec time, uint64_t *span_ns);
 uint64_t clock_deadline_of(uint64_t time_ns, int clock);
 struct timespec clock_timespec(uint64_t span_ns);
-struct timeval clock_timeval(uint64_t span_ns);
+time_value clock_timeval(uint64_t span_ns);
 
 static inline uint64_t clock_left_until(uint64_t deadline_ns)
 {

@@ -107,7 +107,7 @@ long on_epoll_wait(struct call *call)
 
 static long read_select_deadline(const struct call *call, uint64_t *deadline)
 {
-    struct timeval time;
+    time_value time;
     uint64_t mask_and_size[2] = { 0 };
     if (call->number == __NR_pselect6) {
         if (call->arg[5] && !PEEK(&mask_and_size, call->arg[5]))
@@ -126,7 +126,7 @@ static long read_select_deadline(const struct call *call, uint64_t *deadline)
 static void write_time_left(const struct call *call, uint64_t deadline)
 {
     struct timespec exact = clock_timespec(clock_left_until(deadline));
-    struct timeval rounded = clock_timeval(clock_left_until(deadline));
+    time_value rounded = clock_timeval(clock_left_until(deadline));
     if (deadline != NEVER && call->number == __NR_pselect6)
         POKE(call->arg[4], &exact);
     else if (deadline != NEVER)
@@ -168,7 +168,7 @@ long on_select(struct call *call)
     struct pollfd polled[256];
     bool listed = list_selected(sets, limit, polled, COUNT_OF(polled), &count);
     for (enum wake why = WAKE_WOKEN; why == WAKE_WOKEN;) {
-        struct timeval zero = { 0 };
+        time_value zero = { 0 };
         result = SYS(select, limit, call->arg[1], call->arg[2], call->arg[3], &zero);
         if (result != 0)
             break;

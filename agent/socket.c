@@ -20,7 +20,7 @@ static long get_option(uint64_t fd, int name, void *value, uint32_t size)
 
 uint64_t socket_deadline(uint64_t fd, short events)
 {
-    struct timeval timeout = { 0 };
+    time_value timeout = { 0 };
     if (descriptor_classify(fd) & FD_SOCKET)
         get_option(fd, events == POLLIN ? SO_RCVTIMEO_OLD : SO_SNDTIMEO_OLD, &timeout, sizeof timeout);
     uint64_t span_ns = (uint64_t)timeout.tv_sec * NS_PER_S + (uint64_t)timeout.tv_usec * 1000;

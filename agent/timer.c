@@ -22,6 +22,10 @@ struct timer {
     uint64_t deadline, interval_ns, value;
 };
 
+struct interval_value { /* struct itimerval */
+    time_value it_interval, it_value;
+};
+
 static TABLE struct timer timers[1024];
 static uint32_t timer_end; /* none is in use from here on */
 
@@ -117,7 +121,7 @@ long on_alarm(struct call *call)
 
 static long get_interval_timer(const struct timer *timer, uint64_t to)
 {
-    struct itimerval old = { clock_timeval(timer->interval_ns), clock_timeval(time_left_ns(timer)) };
+    struct interval_value old = { clock_timeval(timer->interval_ns), clock_timeval(time_left_ns(timer)) };
     return POKE(to, &old) ? 0 : -EFAULT;
 }
 
@@ -127,7 +131,7 @@ long on_getitimer(struct call *call)
     return timer ? get_interval_timer(timer, call->arg[1]) : -EINVAL;
 }
 
-static bool span_of_timeval(struct timeval time, uint64_t *span_ns)
+static bool span_of_timeval(time_value time, uint64_t *span_ns)
 {
     return (uint64_t)time.tv_usec < 1000000 &&
            clock_span_of((struct timespec){ time.tv_sec, time.tv_usec * 1000 }, span_ns);
@@ -136,7 +140,7 @@ static bool span_of_timeval(struct timeval time, uint64_t *span_ns)
 long on_setitimer(struct call *call)
 {
     struct timer *timer = interval_timer((uint32_t)call->arg[0]);
-    struct itimerval new = { 0 };
+    struct interval_value new = { 0 };
     uint64_t value_ns, interval_ns;
     if (call->arg[1] && !PEEK(&new, call->arg[1]))
         return -EFAULT;

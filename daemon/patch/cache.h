@@ -1,0 +1,69 @@
+/* The relocated code of one address space, written straight into memory that the target has mapped
+ * at RF_CACHE. Code is only ever added, so a parked thread can always go on where it stopped.
+ * Beside it are the way back (which original instruction is this?) and the agent's lookup table. */
+#pragma once
+
+#include "agent/abi.h"
+#include "daemon/os.h"
+#include "schedules/base/memory.h"
+
+/* The usual path goes in the first half and everything else in the second, out of its way. */
+enum cache_area { CACHE_HOT, CACHE_COLD };
+
+/* From `offset` on, the code stands for the instruction at `address`. */
+struct origin {
+    uint32_t offset;
+    uint8_t borrowed; /* a register whose value is in rf_slots.scratch or, for rcx, .rcx */
+    remote_addr address;
+};
+
+struct cache {
+    uint8_t *code;
+    struct rf_shared *shared;
+    struct rf_entries entries;
+    enum cache_area area; /* where emitting goes */
+    uint32_t used[2];
+    VEC(struct origin) origins[2];
+    VEC(struct rf_lookup) lookup; /* the daemon's own copy of the table */
+    size_t lookup_used;
+};
+
+void cache_init(struct cache *cache, uint8_t *code, struct rf_shared *shared, const struct rf_entries *entries);
+void cache_free(struct cache *cache);
+/* Whether another few hundred instructions surely fit. */
+bool cache_has_room(const struct cache *cache);
+
+static inline remote_addr cache_next(const struct cache *cache, enum cache_area area)
+{
+    return RF_CACHE + cache->used[area];
+}
+
+static inline remote_addr cache_here(const struct cache *cache)
+{
+    return cache_next(cache, cache->area);
+}
+
+static inline void cache_emit(struct cache *cache, const void *bytes, size_t len)
+{
+    memcpy(cache->code + cache->used[cache->area], bytes, len);
+    cache->used[cache->area] += (uint32_t)len;
+}
+
+#define CACHE_EMIT(cache, ...) cache_emit(cache, (const uint8_t[]){ __VA_ARGS__ }, sizeof((const uint8_t[]){ __VA_ARGS__ }))
+
+/* Whether a 32-bit displacement from anywhere in the cache reaches `address`. */
+bool cache_reaches(remote_addr address);
+/* Emits the displacement to `target`, in an instruction that has `tail` more bytes after it. */
+void cache_emit_displacement(struct cache *cache, remote_addr target, size_t tail);
+/* Points the displacement that was emitted at `where` at `target` instead. */
+void cache_relink(struct cache *cache, remote_addr where, remote_addr target);
+
+void cache_note_origin(struct cache *cache, remote_addr address, uint8_t borrowed);
+/* NULL if `address` is not in relocated code. */
+const struct origin *cache_origin(const struct cache *cache, remote_addr address);
+
+/* A `target` of 0 says that there is none, and is only for keys with RF_LOOKUP_PATCHED. */
+void cache_set_lookup(struct cache *cache, uint64_t key, remote_addr target);
+remote_addr cache_lookup(const struct cache *cache, uint64_t key);
+/* Forgets the keys without RF_LOOKUP_PATCHED. */
+void cache_forget_blocks(struct cache *cache);

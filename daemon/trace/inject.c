@@ -1,0 +1,147 @@
+#include "daemon/trace/inject.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "daemon/trace/arena.h"
+#include "daemon/trace/mappings.h"
+
+#define MODULE_ALIGNMENT 0x200000
+#define PAGE_DOWN(address) ((address) & ~(uint64_t)(RF_PAGE - 1))
+#define PAGE_UP(address) PAGE_DOWN((address) + RF_PAGE - 1)
+
+struct placement {
+    struct space *space;
+    struct rf_launch *launch;
+    struct mappings mappings;
+    remote_addr next_free;
+};
+
+static void placement_cleanup(struct placement *placement)
+{
+    mappings_free(&placement->mappings);
+}
+
+static bool read_auxiliary(const struct tracee *tracee, remote_addr *entry, remote_addr *loader, struct error *err)
+{
+    Elf64_auxv_t vector[64] = { 0 };
+    AUTO_CLOSE int fd = tracee_open(tracee, "auxv", O_RDONLY, err);
+    if (fd < 0 || (read(fd, vector, sizeof vector) < 0 && !fail_errno(err, "reading the auxiliary vector")))
+        return false;
+    for (const Elf64_auxv_t *item = vector; item < vector + COUNT_OF(vector); item++) {
+        if (item->a_type == AT_ENTRY)
+            *entry = item->a_un.a_val;
+        if (item->a_type == AT_BASE)
+            *loader = item->a_un.a_val;
+    }
+    return true;
+}
+
+/* Pads need room at a fixed distance, and so does the way from there to the cache. */
+static void give_low_mirror(struct placement *placement, struct loaded *loaded, remote_addr image_end)
+{
+    remote_addr start = PAGE_DOWN(loaded->start + RF_MIRROR_SHIFT);
+    remote_addr veneers = PAGE_UP(loaded->end + RF_MIRROR_SHIFT + RF_PAGE);
+    if (image_end > start)
+        return;
+    loaded->veneers = veneers;
+    placement->launch->low_mirror = start;
+    placement->launch->low_mirror_size = veneers + RF_VENEER_SIZE - start;
+}
+
+/* `inside` is any address in one of the module's mappings. Returns how far it moves in `shift`. */
+static bool place(struct placement *placement, const struct module *module, remote_addr inside, uint64_t *shift, struct error *err)
+{
+    const struct mapping *first = mappings_find(&placement->mappings, inside);
+    VEC_EACH(mapping, &placement->mappings.list)
+        if (first && mapping < first && strcmp(mapping->path, first->path) == 0)
+            first = mapping;
+    if (!first)
+        return fail(err, "%s: its entry point is not mapped", image_name(module->image));
+    uint64_t low = PAGE_DOWN(image_segment(module->image, 0)->address), size = 0;
+    const struct image_segment *segment;
+    for (unsigned i = 0; (segment = image_segment(module->image, i)); i++)
+        size = PAGE_UP(segment->address + segment->memory_size) - low;
+
+    bool moves = image_is_position_independent(module->image);
+    remote_addr to = first->start;
+    if (moves && size < RF_MODULES_END - placement->next_free) {
+        to = placement->next_free;
+        placement->next_free = (to + size + MODULE_ALIGNMENT) & ~(uint64_t)(MODULE_ALIGNMENT - 1);
+    } else if (moves) {
+        to = RF_MAPPINGS;
+    }
+    *shift = to - first->start;
+    struct rf_launch *launch = placement->launch;
+    VEC_EACH(mapping, &placement->mappings.list) {
+        if (mapping < first || mapping->start >= first->start + size)
+            continue;
+        if (launch->segments == RF_MAX_SEGMENTS)
+            return fail(err, "%s has more than %d segments", image_name(module->image), RF_MAX_SEGMENTS);
+        launch->segment[launch->segments++] = (struct rf_segment){ mapping->start, mapping->end, mapping->start + *shift };
+    }
+    struct loaded *loaded = space_add_module(placement->space, module, to - low);
+    if (!moves)
+        give_low_mirror(placement, loaded, to + size);
+    return true;
+}
+
+static bool place_modules(struct tracee *tracee, struct catalog *catalog, struct space *space, struct error *err)
+{
+    struct rf_launch *launch = &space->cache.shared->launch;
+    AUTO(placement_cleanup) struct placement placement = { space, launch, .next_free = RF_MODULES };
+    remote_addr entry = 0, loader = 0;
+    if (!read_auxiliary(tracee, &entry, &loader, err) || !mappings_read(&placement.mappings, tracee, err))
+        return false;
+    AUTO_FREE char *path = tracee_read_link(tracee, "exe");
+    const struct module *module = catalog_open(catalog, path ? path : "the program", err);
+    if (!module || !place(&placement, module, entry, &launch->program_shift, err))
+        return false;
+    const struct mapping *mapping = mappings_find(&placement.mappings, loader);
+    if (!mapping)
+        return true;
+    module = catalog_open(catalog, mapping->path, err);
+    return module && place(&placement, module, loader, &launch->loader_shift, err);
+}
+
+/* Borrows the first instruction to make one mmap, which returns into what it has mapped. */
+static bool map_agent(struct tracee *tracee, struct user_regs_struct *regs, struct error *err)
+{
+    static const uint8_t call_mmap[] = { 0xb8, 9, 0, 0, 0, 0x0f, 0x05 };
+    uint8_t saved[sizeof call_mmap];
+    remote_addr borrowed = regs->rip;
+    if (!tracee_read(tracee, borrowed, saved, sizeof saved))
+        return fail_errno(err, "reading the program's first instruction");
+    regs->rdi = RF_BASE;
+    regs->rsi = arena_agent_size();
+    regs->rdx = PROT_READ | PROT_EXEC;
+    regs->r10 = MAP_SHARED | MAP_FIXED_NOREPLACE | MAP_POPULATE;
+    regs->r8 = RF_SHARED_FD;
+    regs->r9 = 0;
+    if (!tracee_write(tracee, borrowed, call_mmap, sizeof call_mmap, err) || !tracee_set_registers(tracee, regs, err))
+        return false;
+    for (struct stop stop = { STOP_EXEC, 0 }; stop.kind != STOP_SYSCALL;) {
+        if (stop.kind != STOP_NONE)
+            tracee_resume(tracee);
+        if (!tracee_wait(tracee, &stop, err))
+            return false;
+        if (!tracee->pid || (stop.kind == STOP_SIGNAL && stop.number == SIGSEGV))
+            return fail(err, "the program died before its first instruction");
+    }
+    if (!tracee_write(tracee, borrowed, saved, sizeof saved, err) || !tracee_get_registers(tracee, regs, err))
+        return false;
+    regs->rip = arena_agent_entries()->start;
+    return tracee_set_registers(tracee, regs, err);
+}
+
+bool inject(struct tracee *tracee, struct catalog *catalog, struct space *space, struct error *err)
+{
+    struct rf_launch *launch = &space->cache.shared->launch;
+    struct user_regs_struct regs;
+    if (!tracee_get_registers(tracee, &regs, err) || !place_modules(tracee, catalog, space, err))
+        return false;
+    launch->kernel_sp = regs.rsp;
+    launch->entry = regs.rip + (space->modules.len > 1 ? launch->loader_shift : launch->program_shift);
+    return map_agent(tracee, &regs, err);
+}

@@ -1,0 +1,39 @@
+#include "daemon/trace/spawn.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+bool spawn_prepare(const struct spawn *spawn, int keep)
+{
+    /* Away from the terminal, whose Ctrl-C is for racefuzz alone. */
+    setsid();
+    sigset_t none;
+    sigemptyset(&none);
+    for (int number = 1; number < NSIG; number++)
+        (void)signal(number, SIG_DFL);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+
+    int moved[3];
+    for (int i = 0; i < 3; i++)
+        if ((moved[i] = fcntl(spawn->fds[i], F_DUPFD, 3)) < 0)
+            return false;
+    for (int i = 0; i < 3; i++)
+        if (dup2(moved[i], i) < 0)
+            return false;
+    if (keep > 3 && close_range(3, (unsigned)keep - 1, 0) < 0)
+        for (int fd = 3; fd < keep; fd++) /* before Linux 5.9, or in an old container */
+            close(fd);
+    closefrom(keep < 0 ? 3 : keep + 1);
+    return chdir(spawn->directory) == 0;
+}
+
+int spawn_open_input(const char *path, struct error *err)
+{
+    int fd = open(path ? path : "/dev/null", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        error_set_errno(err, "the program's input %s", path ? path : "/dev/null");
+    return fd;
+}
