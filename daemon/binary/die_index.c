@@ -1,0 +1,184 @@
+#include "daemon/binary/die_index.h"
+
+#include <dwarf.h>
+
+#include "schedules/base/map.h"
+#include "schedules/base/memory.h"
+
+struct range {
+    uint64_t start, end;
+    size_t owner; /* an index into `units` or `entries` */
+};
+
+typedef VEC(struct range) range_list;
+
+struct unit {
+    Dwarf_Die die;
+    bool is_indexed;
+    range_list functions;
+};
+
+struct die_index {
+    Dwarf *dwarf;
+    VEC(struct unit) units;
+    range_list unit_ranges;
+    VEC(Dwarf_Die) entries;
+    struct map variables; /* address to 1 + an index into `entries` */
+};
+
+static void add_ranges(range_list *list, Dwarf_Die *die, size_t owner)
+{
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
+        /* Linkers give discarded code the address 0, 1 or -1. */
+        if (start > 1 && start < end)
+            VEC_PUSH(list, (struct range){ start, end, owner });
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+    const struct range *a = left, *b = right;
+    /* Every unit that uses an inline function may claim its one copy. Linkers keep the first, and
+     * lookups take the last of equals. */
+    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(b->owner, a->owner);
+}
+
+static const struct range *find_range(const range_list *list, uint64_t address)
+{
+    size_t low = 0;
+    for (size_t high = list->len; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (list->items[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low && address < list->items[low - 1].end ? &list->items[low - 1] : NULL;
+}
+
+struct die_index *die_index_open(int fd)
+{
+    Dwarf *dwarf = dwarf_begin(fd, DWARF_C_READ);
+    if (!dwarf)
+        return NULL;
+    struct die_index *index = must_alloc(1, sizeof *index);
+    index->dwarf = dwarf;
+    Dwarf_Die die;
+    uint8_t type;
+    for (Dwarf_CU *cu = NULL; dwarf_get_units(dwarf, cu, &cu, NULL, &type, &die, NULL) == 0;) {
+        if (type != DW_UT_compile && type != DW_UT_skeleton)
+            continue;
+        add_ranges(&index->unit_ranges, &die, index->units.len);
+        VEC_PUSH(&index->units, (struct unit){ .die = die });
+    }
+    VEC_SORT(&index->unit_ranges, compare_ranges);
+    return index;
+}
+
+void die_index_close(struct die_index *index)
+{
+    if (!index)
+        return;
+    VEC_EACH(unit, &index->units)
+        VEC_FREE(&unit->functions);
+    VEC_FREE(&index->units);
+    VEC_FREE(&index->unit_ranges);
+    VEC_FREE(&index->entries);
+    map_free(&index->variables);
+    dwarf_end(index->dwarf);
+    free(index);
+}
+
+/* 0 unless the whole variable is at one fixed address. */
+static uint64_t fixed_address(Dwarf_Die *variable)
+{
+    Dwarf_Attribute location, indexed;
+    Dwarf_Block block;
+    /* libdw keeps every expression that it parses, so look at the first byte before asking. */
+    if (!dwarf_attr(variable, DW_AT_location, &location) ||
+        dwarf_formblock(&location, &block) != 0 || !block.length ||
+        (block.data[0] != DW_OP_addr && block.data[0] != DW_OP_addrx &&
+         block.data[0] != DW_OP_GNU_addr_index))
+        return 0;
+    Dwarf_Op *ops;
+    size_t count;
+    if (dwarf_getlocation(&location, &ops, &count) != 0 || count != 1)
+        return 0;
+    if (ops->atom == DW_OP_addr)
+        return ops->number;
+    Dwarf_Addr address;
+    if (dwarf_getlocation_attr(&location, ops, &indexed) != 0 ||
+        dwarf_formaddr(&indexed, &address) != 0)
+        return 0;
+    return address;
+}
+
+/* Functions hide anywhere: gcc puts a lambda's code inside its type, inside the function around it.
+ */
+static void index_children(struct die_index *index, struct unit *unit, Dwarf_Die *parent, int depth)
+{
+    DIE_EACH_CHILD(child, parent) {
+        int tag = dwarf_tag(&child);
+        size_t known_ranges = unit->functions.len;
+        if (tag == DW_TAG_subprogram)
+            add_ranges(&unit->functions, &child, index->entries.len);
+        uint64_t address = tag == DW_TAG_variable ? fixed_address(&child) : 0;
+        if (address || unit->functions.len > known_ranges)
+            VEC_PUSH(&index->entries, child);
+        if (address)
+            *map_slot(&index->variables, address) = index->entries.len;
+        if (depth < DIE_DEPTH_MAX)
+            index_children(index, unit, &child, depth + 1);
+    }
+}
+
+static void index_unit(struct die_index *index, struct unit *unit)
+{
+    if (unit->is_indexed)
+        return;
+    unit->is_indexed = true;
+    /* With -gsplit-dwarf the contents are in a .dwo file. */
+    Dwarf_Die split;
+    bool is_split =
+        dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) == 0 && split.addr;
+    index_children(index, unit, is_split ? &split : &unit->die, 0);
+    VEC_SORT(&unit->functions, compare_ranges);
+}
+
+static struct unit *find_unit(struct die_index *index, uint64_t address)
+{
+    const struct range *range = find_range(&index->unit_ranges, address);
+    return range ? &index->units.items[range->owner] : NULL;
+}
+
+bool die_index_unit(struct die_index *index, uint64_t address, Dwarf_Die *unit)
+{
+    const struct unit *found = find_unit(index, address);
+    if (found)
+        *unit = found->die;
+    return found != NULL;
+}
+
+bool die_index_function(struct die_index *index, uint64_t address, Dwarf_Die *function)
+{
+    struct unit *unit = find_unit(index, address);
+    if (!unit)
+        return false;
+    index_unit(index, unit);
+    const struct range *range = find_range(&unit->functions, address);
+    if (range)
+        *function = index->entries.items[range->owner];
+    return range != NULL;
+}
+
+bool die_index_variable(struct die_index *index, uint64_t address, Dwarf_Die *variable)
+{
+    /* Nothing says which unit defines a variable, but a program's own come before its libraries'.
+     */
+    for (size_t i = 0; i < index->units.len && !map_get(&index->variables, address); i++)
+        index_unit(index, &index->units.items[i]);
+    uint64_t found = map_get(&index->variables, address);
+    if (found)
+        *variable = index->entries.items[found - 1];
+    return found != 0;
+}

@@ -1,0 +1,18 @@
+/* The DWARF entries of one file by address. Units are found by their own ranges, because clang
+ * writes no .debug_aranges, and a unit's contents are indexed when first needed. */
+#pragma once
+
+#include "daemon/binary/die.h"
+
+struct die_index;
+
+/* NULL if the file has no usable DWARF. `fd` is borrowed. */
+struct die_index *die_index_open(int fd);
+void die_index_close(struct die_index *index);
+
+/* The unit whose line table covers `address`. */
+bool die_index_unit(struct die_index *index, uint64_t address, Dwarf_Die *unit);
+/* The function, not an inlined one, whose code covers `address`. */
+bool die_index_function(struct die_index *index, uint64_t address, Dwarf_Die *function);
+/* The variable that starts at `address`. */
+bool die_index_variable(struct die_index *index, uint64_t address, Dwarf_Die *variable);

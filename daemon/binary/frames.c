@@ -1,0 +1,156 @@
+#include "daemon/binary/frames.h"
+
+#include <dwarf.h>
+
+#include "daemon/binary/standard_library.h"
+
+typedef VEC(Dwarf_Die) die_list;
+
+/* A frame without its function's name yet. */
+static struct frame frame_at(Dwarf_Die *unit, const char *file, uint64_t line)
+{
+    if (!file)
+        return (struct frame){ 0 };
+    const char *folder = file[0] == '/' ? NULL : die_string(unit, DW_AT_comp_dir);
+    /* libdw has already put a relative compile directory in front of the files that are in it. */
+    if (folder && folder[0] != '/' && strncmp(file, folder, strlen(folder)) == 0)
+        folder = NULL;
+    AUTO_FREE char *path = folder ? must_format("%s/%s", folder, file) : must_strdup(file);
+    for (char *dot = strstr(path, "/./"); dot; dot = strstr(dot, "/./"))
+        memmove(dot, dot + 2, strlen(dot + 2) + 1);
+    /* Only the file system can resolve "..", which may follow a symbolic link. */
+    char *resolved = path[0] == '/' && strstr(path, "/../") ? realpath(path, NULL) : NULL;
+    return (struct frame){ .file = resolved ? resolved : TAKE_PTR(path), .line = (uint32_t)line };
+}
+
+static struct frame frame_of_line_table(Dwarf_Die *unit, uint64_t address)
+{
+    Dwarf_Line *row = dwarf_getsrc_die(unit, address);
+    int line;
+    if (!row || dwarf_lineno(row, &line) != 0)
+        return (struct frame){ 0 };
+    return frame_at(unit, dwarf_linesrc(row, NULL, NULL), (uint64_t)line);
+}
+
+static struct frame frame_of_call_site(Dwarf_Die *unit, Dwarf_Die *inlined)
+{
+    Dwarf_Files *files;
+    uint64_t file, line;
+    if (!die_number(inlined, DW_AT_call_file, &file) || dwarf_getsrcfiles(unit, &files, NULL) != 0)
+        return (struct frame){ 0 };
+    if (!die_number(inlined, DW_AT_call_line, &line))
+        line = 0;
+    return frame_at(unit, dwarf_filesrc(files, file, NULL, NULL), line);
+}
+
+/* Appends the inlined calls under `scope` that cover `address`, outermost first. */
+static bool find_inlined(Dwarf_Die *scope, uint64_t address, int depth, die_list *functions)
+{
+    if (depth == DIE_DEPTH_MAX)
+        return false;
+    DIE_EACH_CHILD(child, scope) {
+        int tag = dwarf_tag(&child);
+        if (tag == DW_TAG_inlined_subroutine && dwarf_haspc(&child, address) > 0) {
+            VEC_PUSH(functions, child);
+            find_inlined(&child, address, depth + 1, functions);
+            return true;
+        }
+        /* A block's own ranges may be missing, or leave out code that is inlined into it. */
+        if (tag == DW_TAG_lexical_block && find_inlined(&child, address, depth + 1, functions))
+            return true;
+    }
+    return false;
+}
+
+static const char *mangled_name(Dwarf_Die *function)
+{
+    const char *name = die_string(function, DW_AT_linkage_name);
+    if (!name)
+        name = die_string(function, DW_AT_MIPS_linkage_name);
+    return name && demangle_kind(name) != MANGLING_NONE ? name : NULL;
+}
+
+/* Either of `function` and `symbol` may be NULL. Returns the language of the name. */
+static enum mangling name_frame(struct frame *frame, const struct module *module,
+                                Dwarf_Die *function, const struct symbol *symbol)
+{
+    const char *name = function ? mangled_name(function) : NULL;
+    /* gcc records no linkage name for a function local to its file. In a runtime library the
+     * symbol is the public name, and DWARF has the internal one. */
+    if (!name && symbol &&
+        (demangle_kind(symbol->name) != MANGLING_NONE || image_is_runtime(module->image)))
+        name = symbol->name;
+    if (!name && function)
+        frame->function = die_qualified_name(function);
+    if (!name && !frame->function && symbol)
+        name = symbol->name;
+    if (!name)
+        return MANGLING_NONE;
+    frame->function = demangle(name);
+    return demangle_kind(name);
+}
+
+static bool main_has_lines(struct module *module)
+{
+    struct die_index *dies = module_dies(module);
+    Dwarf_Die unit;
+    return dies && die_index_unit(dies, image_symbol(module->image, "main"), &unit);
+}
+
+/* For code that has neither a line nor a mangled name. */
+static bool is_linked_in_runtime(struct module *module, const struct symbol *symbol)
+{
+    if (symbol && symbol->has_reserved_name)
+        return true;
+    return image_is_static_program(module->image) &&
+           ((symbol && standard_library_owns_c_function(symbol->name)) || main_has_lines(module));
+}
+
+static bool is_runtime(const struct frame *frame, struct module *module, enum mangling language,
+                       const struct symbol *symbol)
+{
+    if (image_is_runtime(module->image) || (frame->file && standard_library_owns_file(frame->file)))
+        return true;
+    /* Rust's paths are certain and its names are not: a program may implement traits for any type.
+     */
+    if (frame->file && language == MANGLING_RUST)
+        return false;
+    if (frame->function && standard_library_owns_name(frame->function, language))
+        return true;
+    return !frame->file && !frame->inlined && language == MANGLING_NONE &&
+           is_linked_in_runtime(module, symbol);
+}
+
+static void push_frame(call_stack *stack, struct frame frame, struct module *module,
+                       Dwarf_Die *function, uint64_t address)
+{
+    const struct symbol *symbol = frame.inlined ? NULL : module_symbol(module, address);
+    enum mangling language = name_frame(&frame, module, function, symbol);
+    frame.runtime = is_runtime(&frame, module, language, symbol);
+    frame.module = must_strdup(image_name(module->image));
+    frame.offset = address;
+    VEC_PUSH(stack, frame);
+}
+
+void frames_describe(struct module *module, uint64_t address, call_stack *stack)
+{
+    struct die_index *dies = module_dies(module);
+    Dwarf_Die unit, outermost;
+    if (!dies || !die_index_unit(dies, address, &unit)) {
+        push_frame(stack, (struct frame){ 0 }, module, NULL, address);
+        return;
+    }
+    AUTO_VEC die_list inlined = { 0 };
+    bool has_function = die_index_function(dies, address, &outermost);
+    if (has_function)
+        find_inlined(&outermost, address, 0, &inlined);
+
+    /* The line table places the innermost function, and each inlined call places its caller. */
+    struct frame frame = frame_of_line_table(&unit, address);
+    for (size_t i = inlined.len; i-- > 0;) {
+        frame.inlined = true;
+        push_frame(stack, frame, module, &inlined.items[i], address);
+        frame = frame_of_call_site(&unit, &inlined.items[i]);
+    }
+    push_frame(stack, frame, module, has_function ? &outermost : NULL, address);
+}

@@ -1,0 +1,9 @@
+/* What the source calls one code address: its function, and the functions inlined there. */
+#pragma once
+
+#include "daemon/binary/module.h"
+#include "schedules/finding.h"
+
+/* Appends at least one frame, innermost first. `address` is the file's own, and may be any byte of
+ * an instruction. */
+void frames_describe(struct module *module, uint64_t address, call_stack *stack);

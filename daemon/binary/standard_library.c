@@ -1,0 +1,100 @@
+#include "daemon/binary/standard_library.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+
+#include "schedules/base/memory.h"
+
+static bool matches(const char *text, const char *const *patterns, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(patterns[i], text, FNM_NOESCAPE) == 0)
+            return true;
+    return false;
+}
+
+bool standard_library_owns_file(const char *path)
+{
+    static const char *const patterns[] = {
+        "*/usr/include/*",         "*/include/c++/*",    "*/lib/gcc/*/include/*",
+        "*/lib/clang/*/include/*", "*/libstdc++-v3/*",   "*/libsanitizer/*",
+        "*/compiler-rt/lib/*",     "/rustc/*",           "/rust/deps/*",
+        "*/rustlib/src/*",         "*library/std/src/*", "*library/core/src/*",
+        "*library/alloc/src/*",
+    };
+    return matches(path, patterns, COUNT_OF(patterns));
+}
+
+static bool is_in_rust_library(const char *path)
+{
+    static const char *const patterns[] = {
+        "std::*", "core::*", "alloc::*", "hashbrown::*", "panic_unwind::*", "__rust*",
+    };
+    return matches(path, patterns, COUNT_OF(patterns));
+}
+
+/* A method is "<Type>::name" or "<Type as Trait>::name", and the program's if either part is. */
+static bool owns_rust_name(const char *name)
+{
+    if (*name != '<')
+        return is_in_rust_library(name);
+    const char *type = name + strspn(name, "<&*[(");
+    const char *as = strstr(type, " as ");
+    if (as && !is_in_rust_library(as + strlen(" as ")))
+        return false;
+    bool is_primitive_or_parameter = type[strcspn(type, ":<>")] != ':';
+    return is_primitive_or_parameter || is_in_rust_library(type);
+}
+
+bool standard_library_owns_name(const char *name, enum mangling language)
+{
+    static const char *const patterns[] = {
+        "std::*",
+        "__gnu_cxx::*",
+        "__gthread*",
+        "__cxxabiv1::*",
+        "__cxa_*",
+        "_Unwind_*",
+        "__[amlt]san*",
+        "__ubsan*",
+        "__sanitizer*",
+        "__interceptor_*",
+        "__rust*",
+        "rust_panic",
+        "rust_begin_unwind",
+        "_start",
+        "execute_native_thread_routine",
+    };
+    if (language == MANGLING_RUST)
+        return owns_rust_name(name);
+    return matches(name, patterns, COUNT_OF(patterns));
+}
+
+bool standard_library_owns_c_function(const char *name)
+{
+    /* Most of glibc has an alias that starts with an underscore. These have none. */
+    static const char *const patterns[] = {
+        "_*",
+        "pthread_*",
+        "start_thread",
+        "abort",
+        "raise",
+        "exit",
+        "syscall",
+        "getenv",
+        "malloc_printerr",
+        "sysmalloc",
+        "tcache_*",
+        "unlink_chunk*",
+        "munmap_chunk",
+        "malloc_consolidate",
+        "qsort",
+        "msort_with_tmp*",
+    };
+    return matches(name, patterns, COUNT_OF(patterns));
+}
+
+bool standard_library_reserves(const char *identifier)
+{
+    return identifier[0] == '_' && (identifier[1] == '_' || isupper((unsigned char)identifier[1]));
+}
