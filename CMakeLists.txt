@@ -34,6 +34,13 @@ add_layer(schedules PkgConfig::JANSSON m)
 add_layer(corpus schedules PkgConfig::SQLITE)
 add_layer(daemon corpus PkgConfig::ELFUTILS PkgConfig::SECCOMP ${ZYDIS} ${IBERTY} Threads::Threads)
 
+add_subdirectory(agent)
+target_sources(daemon PRIVATE daemon/trace/agent_image.S)
+set_source_files_properties(daemon/trace/agent_image.S PROPERTIES
+  COMPILE_DEFINITIONS AGENT_IMAGE_PATH="${PROJECT_BINARY_DIR}/agent.bin"
+  OBJECT_DEPENDS ${PROJECT_BINARY_DIR}/agent.bin)
+add_dependencies(daemon agent_image)
+
 add_executable(racefuzz daemon/main.c)
 target_compile_definitions(racefuzz PRIVATE RACEFUZZ_VERSION="${PROJECT_VERSION}")
 target_link_libraries(racefuzz PRIVATE daemon)

@@ -18,6 +18,9 @@
 #define RF_MAX_BATCH 512
 #define RF_MAX_SLOWDOWNS 8192 /* in a batch */
 #define RF_MAX_LISTED 4096    /* checked sites in a batch; yield sites; marks */
+#define RF_MAX_WALK_HOLDS 4096
+#define RF_MAX_WALK_DATA (1 << 17)
+#define RF_MAX_CHOICES (1 << 18)
 #define RF_MAX_EVENTS (1 << 21)
 #define RF_MAX_THREADS 16384 /* alive at once */
 #define RF_MAX_DIRTY (1 << 22)
@@ -35,7 +38,6 @@ struct rf_entries {
     uint64_t enter;       /* relocated code jumps here with rf_slots.site and .resume set */
     uint64_t lookup;      /* jumps to the relocated form of %rcx, restoring it from its slot */
     uint64_t jump;        /* the same, to %rcx itself */
-    uint64_t last_jump;   /* the instruction by which all three go back to the target */
     uint64_t gate;        /* just past the one `syscall` that seccomp lets through */
     uint64_t request;     /* just past the int3 */
     uint64_t copy;        /* a fault from here up to copy_failed resumes at copy_failed */
@@ -120,8 +122,9 @@ struct rf_site {
     int64_t displacement;
     uint32_t step; /* cache offset of code that executes just this and enters as PASSED, or 0 */
     uint16_t size;
+    uint16_t operands; /* the registers whose values it stores or compares */
     uint8_t kind, access, flags, length, base, index, scale;
-    uint8_t unused[3];
+    uint8_t unused;
 };
 
 struct rf_point {
@@ -153,11 +156,43 @@ enum rf_plan_flag {
     RF_PLAN_LAST = 8,      /* end the batch here */
 };
 
+/* How a walk chooses, once its prefix is used up. */
+enum rf_walk_kind {
+    RF_WALK_NONE,
+    RF_WALK_STAY,    /* never preempts */
+    RF_WALK_RANDOM,  /* preempts once in `parameter` steps */
+    RF_WALK_POS,
+    RF_WALK_PCT,     /* with `parameter` changes of priority among `length` steps */
+    RF_WALK_UNIFORM, /* over the accesses to `address`; the data is pairs of thread id and count */
+};
+
+/* A run whose slowdowns the agent makes up as it goes, at rf_shared.steps. */
+struct rf_walk {
+    uint64_t seed, limit_ns, address;
+    uint32_t kind, parameter;
+    uint32_t length;    /* the steps that it is expected to take */
+    uint32_t max_steps; /* after which the base policy takes over */
+    uint32_t first_data, data; /* in rf_shared.walk_data: unless said otherwise, the threads to choose first */
+    uint32_t logs_choices;
+    uint32_t unused;
+};
+
+struct rf_choice {
+    uint64_t state;   /* a hash of the shared words and of each thread's next step */
+    uint64_t enabled; /* by thread index; none from 64 on */
+    uint8_t chosen;
+    uint8_t stays; /* the choice that is no preemption, or RF_ANY_CHOICE */
+    uint8_t unused[6];
+};
+
+#define RF_ANY_CHOICE 0xff
+
 struct rf_plan {
     uint32_t flags;
     uint32_t first_slowdown, slowdowns;
     uint32_t first_checked, checked;
     uint32_t unused;
+    struct rf_walk walk;
 };
 
 enum rf_end {
@@ -175,7 +210,7 @@ enum rf_end {
 enum rf_misuse { RF_USE_AFTER_FREE, RF_DOUBLE_FREE, RF_INVALID_FREE, RF_OVERFLOW };
 
 enum rf_refusal { RF_NO_ROW, RF_CHILD_PROCESS, RF_LATE_EXEC, RF_WAITS_OUTSIDE, RF_TOO_MANY_THREADS,
-                  RF_TOO_MANY_MAPPINGS };
+                  RF_TOO_MANY_MAPPINGS, RF_TOO_MUCH_OUTPUT };
 
 enum rf_result_flag {
     RF_RAN_CONCURRENTLY = 1,
@@ -183,6 +218,7 @@ enum rf_result_flag {
     RF_WROTE_OUTSIDE = 4, /* changed another file, or bound an address */
     RF_SPOILED = 8,       /* the process cannot be rewound */
     RF_NEW_CODE = 16,     /* set by the daemon: a one-shot breakpoint was hit */
+    RF_WALK_CUT = 128, /* it reached max_steps, or had a thread that its choices cannot name */
     RF_SPOILED_TEMPLATE = 64, /* nor can the template be forked again */
     RF_SAMPLED = 32,      /* not every access was logged */
 };
@@ -194,6 +230,8 @@ struct rf_result {
     uint64_t work;            /* agent entries and counted arrivals: a repeatable measure of cost */
     uint32_t end, flags;
     uint32_t threads;
+    uint32_t first_choice, choices; /* in rf_bulk.choices */
+    uint32_t steps;
     uint16_t holds_begun, holds_met; /* met: ended by their condition */
 };
 
@@ -261,6 +299,7 @@ struct rf_dirty {
 };
 
 enum rf_ask {
+    RF_ASK_STARTED,   /* the modules are in place, and have not run yet */
     RF_ASK_FORK,      /* the template is ready; continuing it forks a runner */
     RF_ASK_BATCH,     /* `finished` runs are done, and the last has not been rewound yet */
     RF_ASK_DIRTY,     /* rebuild rf_bulk.dirty */
@@ -272,7 +311,7 @@ enum rf_ask {
     RF_ASK_BROKEN,    /* args: an rf_breakage and an errno */
 };
 
-enum rf_breakage { RF_BROKEN_LAYOUT, RF_BROKEN_FORK, RF_BROKEN_REWIND, RF_BROKEN_PROCESSOR };
+enum rf_breakage { RF_BROKEN_LAYOUT, RF_BROKEN_FORK, RF_BROKEN_PROCESSOR };
 
 struct rf_request {
     uint64_t ask, args[3], answer;
@@ -311,6 +350,7 @@ struct rf_shared {
     uint64_t output_bytes[2]; /* standard output, standard error */
     uint32_t stop;            /* asks a run in relocated code to end now */
     uint32_t site_count, yield_count, mark_count, wanted_count, event_count, dirty_count;
+    uint32_t step_count, choice_count, walked_count;
     uint32_t finished; /* runs of the batch */
     struct rf_ending ending;
     struct rf_launch launch;
@@ -325,11 +365,15 @@ struct rf_shared {
     uint32_t checked[RF_MAX_LISTED];
     struct rf_yield yields[RF_MAX_LISTED], wanted[RF_MAX_LISTED];
     struct rf_point marks[RF_MAX_LISTED];
+    uint32_t steps[RF_MAX_LISTED];
+    uint64_t walk_data[RF_MAX_WALK_DATA];
+    struct rf_slowdown walked[RF_MAX_WALK_HOLDS]; /* what the last walk came to */
 };
 
 struct rf_bulk {
     struct rf_thread threads[RF_MAX_THREADS];
     struct rf_event events[RF_MAX_EVENTS];
+    struct rf_choice choices[RF_MAX_CHOICES];
     struct rf_dirty dirty[RF_MAX_DIRTY];
     uint8_t output[2][RF_MAX_OUTPUT];
 };

@@ -28,12 +28,9 @@ static uint64_t look_up(uint64_t key)
 static uint64_t code_for_rip(void)
 {
     uint64_t rip = self->regs.rip;
-    if (run_flags & RF_PLAN_RELOCATED) {
-        uint64_t block = look_up(rip);
-        return block ? block : sys_ask(RF_ASK_RELOCATE, rip, 0, 0);
-    }
-    uint64_t copy = look_up(rip | RF_LOOKUP_PATCHED);
-    return copy ? copy : rip;
+    if (run_flags & RF_PLAN_RELOCATED)
+        return look_up(rip) ?: sys_ask(RF_ASK_RELOCATE, rip, 0, 0);
+    return look_up(rip | RF_LOOKUP_PATCHED) ?: rip;
 }
 
 /* `resume` is the quick way to the thread's rip, if there is one. */
@@ -132,8 +129,7 @@ uint64_t dispatch_entry(void)
     record_settle();
     switch (site) {
     case RF_ENTER_MISS:
-        self->regs.rip = shared.slots.target;
-        return code_for_rip();
+        return sys_ask(RF_ASK_RELOCATE, shared.slots.target, 0, 0);
     case RF_ENTER_FAULT:
         self->regs.rip = shared.slots.target;
         self->site = 0;

@@ -32,7 +32,7 @@
 
     .section .entries, "a"
     .quad 1 /* RF_ABI_VERSION */
-    .quad entry_start, entry_enter, entry_lookup, entry_jump, last_jump
+    .quad entry_start, entry_enter, entry_lookup, entry_jump
     .quad gate_end, request_end, sys_copy, copy_failed
 
     .section .bss.kept, "aw", @nobits
@@ -93,14 +93,13 @@ entry_leave:
     sahf
     each_register load
     mov 32(%rsp), %rsp
-last_jump:
     jmp *going_to(%rip)
 
 /* In: %rcx, an address; the target's %rcx in its slot. Everything else is preserved. */
 function entry_jump
     mov %rcx, going_to(%rip)
     mov SLOT(RCX), %rcx
-    jmp last_jump
+    jmp *going_to(%rip)
 
 /* In: as entry_jump. Goes to the address's relocated block, or into the agent if it has none. */
 function entry_lookup

@@ -15,6 +15,17 @@ struct alt_stack { /* stack_t */
     uint64_t size;
 };
 
+/* What a thread in a walk is about to do. */
+struct next_step {
+    uint64_t address, size;
+    bool writes;
+    uint64_t hash;
+    uint64_t priority;
+    uint64_t spins_on;  /* 1 + the hash of the shared words, if it has gone round a loop on them */
+    uint64_t recent[8]; /* hashes of the thread and those words at its last steps */
+    uint32_t count;
+};
+
 struct fiber {
     struct rf_regs regs; /* first: entry.S saves them here, and the agent stack lies below */
     void *agent_sp;
@@ -44,8 +55,10 @@ struct fiber {
 
     uint32_t slowdown;  /* that holds it */
     uint32_t passing;   /* 1 + the site whose passing ends a hold */
-    uint64_t held_at_ns, stall_ns;
+    uint64_t held_at_ns, held_at_call, stall_ns;
     bool was_held;      /* at the current site */
+
+    struct next_step step;
 
     bool mask_is_temporary;
     uint32_t handler_depth;

@@ -7,6 +7,8 @@
 #include "agent/sched.h"
 #include "agent/store_buffer.h"
 
+#define MAX_CALLS_PER_HOLD 100000
+
 enum role { ROLE_HOLD, ROLE_CONDITION, ROLE_BUFFER, ROLE_MARK };
 
 /* A point of the plan, in a list with the others at its site. */
@@ -21,6 +23,7 @@ static KEPT struct watch watches[1 + 3 * RF_MAX_SLOWDOWNS + RF_MAX_LISTED];
 static KEPT bool met[RF_MAX_SLOWDOWNS];
 
 static const struct rf_slowdown *slowdowns;
+static uint64_t calls;
 static uint32_t watch_count;
 static uint32_t first_stop_watch;
 static struct list held; /* oldest first */
@@ -38,7 +41,7 @@ static void watch_site(const struct rf_point *point, enum role role, uint32_t ow
 
 void hold_start(const struct rf_plan *plan)
 {
-    slowdowns = &shared.slowdowns[plan->first_slowdown];
+    slowdowns = plan->walk.kind ? shared.walked : &shared.slowdowns[plan->first_slowdown];
     /* Backwards, so that each site's list is in the plan's order. */
     for (uint32_t i = plan->slowdowns; i-- > 0;) {
         const struct rf_slowdown *slowdown = &slowdowns[i];
@@ -78,7 +81,7 @@ static void count_stall(struct fiber *fiber)
     run_result.stall_ns = MAX(run_result.stall_ns, fiber->stall_ns);
 }
 
-static void release(struct fiber *fiber)
+void hold_release(struct fiber *fiber)
 {
     list_remove(&fiber->in_queue);
     count_stall(fiber);
@@ -92,16 +95,17 @@ static void meet_condition(uint32_t index)
     FIBER_EACH(fiber, &held, in_queue) {
         if (fiber->slowdown == index) {
             run_result.holds_met++;
-            release(fiber);
+            hold_release(fiber);
         }
     }
 }
 
-static void hold_self(uint32_t index)
+void hold_self(uint32_t index)
 {
     self->state = RF_HELD;
     self->slowdown = index;
     self->held_at_ns = clock_now_ns;
+    self->held_at_call = calls;
     list_append(&held, &self->in_queue);
     run_result.holds_begun++;
     clock_expect_hold(expiry_ns(self));
@@ -187,6 +191,11 @@ void hold_note_stop(void)
             meet_condition(watches[i].owner);
 }
 
+const struct list *hold_threads(void)
+{
+    return &held;
+}
+
 bool hold_any(void)
 {
     return held.len > 0;
@@ -197,7 +206,7 @@ bool hold_end_oldest_short_of(uint64_t deadline_ns)
     FIBER_EACH(fiber, &held, in_queue) {
         /* No store stays buffered while the machine sleeps. */
         if (deadline_ns == NEVER || expiry_ns(fiber) < deadline_ns || store_buffer_is_hiding(fiber)) {
-            release(fiber);
+            hold_release(fiber);
             return true;
         }
     }
@@ -209,11 +218,19 @@ uint64_t hold_end_expired(void)
     uint64_t next = NEVER;
     FIBER_EACH(fiber, &held, in_queue) {
         if (expiry_ns(fiber) <= clock_now_ns)
-            release(fiber);
+            hold_release(fiber);
         else
             next = MIN(next, expiry_ns(fiber));
     }
     return next;
+}
+
+void hold_count_call(void)
+{
+    struct fiber *oldest = FIBER_FIRST(&held, in_queue);
+    calls++;
+    if (oldest && calls - oldest->held_at_call > MAX_CALLS_PER_HOLD)
+        hold_release(oldest);
 }
 
 void hold_finish(void)

@@ -14,9 +14,17 @@ void hold_passed(void);
 /* The running thread blocks, yields or ends. */
 void hold_note_stop(void);
 
+/* For a walk: holds the running thread by entry `index` of rf_shared.walked, and ends a hold. */
+void hold_self(uint32_t index);
+void hold_release(struct fiber *fiber);
+/* Oldest first, linked by `in_queue`. */
+const struct list *hold_threads(void);
+
 bool hold_any(void);
 /* Ends the oldest hold that would not last until `deadline_ns`. False if there is none. */
 bool hold_end_oldest_short_of(uint64_t deadline_ns);
 /* Ends the holds that have reached their limit, and returns when the next will. */
 uint64_t hold_end_expired(void);
+/* No hold outlasts a fixed number of system calls, so a thread that polls cannot make it take long. */
+void hold_count_call(void);
 void hold_finish(void);

@@ -13,6 +13,8 @@ bool output_write(int stream, uint64_t address, uint64_t len)
     uint64_t size = shared.launch.output_size;
     uint8_t *ring = BULK->output[stream];
     uint64_t skipped = len - MIN(len, size), written = shared.output_bytes[stream];
+    if (size > RF_OUTPUT_TAIL && written + len > size)
+        run_refuse(RF_TOO_MUCH_OUTPUT, 0);
     for (uint64_t done = skipped; done < len;) {
         uint64_t at = (written + done) % size, part = MIN(len - done, size - at);
         if (!sys_copy(ring + at, (const void *)(address + done), part))

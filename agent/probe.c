@@ -8,6 +8,7 @@
 #include "agent/sched.h"
 #include "agent/spin.h"
 #include "agent/store_buffer.h"
+#include "agent/walk.h"
 
 /* A recording run looks in at least this often, to notice loops that never end. */
 #define MAX_RECORDING_STRIDE 0x10000
@@ -40,7 +41,7 @@ struct site_state *probe_watch(uint32_t site)
         state->watched_in = run_number;
         state->first_watch = 0;
         state->yield = 0;
-        state->checked = false;
+        state->checked = state->is_step = false;
         shared.countdown[site] = 1;
     }
     return state;
@@ -110,7 +111,7 @@ static void set_countdown(uint32_t site, struct site_state *state, const struct 
             uint64_t period = shared.yields[state->yield - 1].period;
             stride = MIN(stride, period - tally->count % period);
         }
-        if (state->checked)
+        if (state->checked || (state->is_step && walk_is_on()))
             stride = 1;
     }
     if (run_flags & RF_PLAN_RECORD) {
@@ -136,6 +137,8 @@ static bool obey_plan(uint32_t site, const struct site_state *state, uint64_t ar
 {
     if (state->first_watch && hold_arrive(site, arrival))
         return true;
+    if (state->is_step && walk_is_on() && walk_arrive(&shared.sites[site]))
+        return true;
     const struct rf_yield *yield = state->yield ? &shared.yields[state->yield - 1] : NULL;
     if (!yield || arrival % yield->period != 0)
         return false;
@@ -159,9 +162,12 @@ bool probe_arrive(uint32_t site)
     }
     struct tally *tally = count_arrival(site, state);
     self->arrival = tally->count;
-    self->logs = (run_flags & RF_PLAN_RECORD) && record_is_due(&shared.sites[site], tally);
+    self->logs = (run_flags & RF_PLAN_RECORD) && record_is_due(&shared.sites[site], tally, tally->count == state->turn_start + 1);
     set_countdown(site, state, tally);
-    return watched && obey_plan(site, state, tally->count);
+    if (!watched || !obey_plan(site, state, tally->count))
+        return false;
+    self->logs |= self->was_held && (run_flags & RF_PLAN_RECORD);
+    return true;
 }
 
 static bool is_checked(void)
@@ -191,7 +197,7 @@ bool probe_is_own_stack(uint64_t address)
     return address >= low && address < self->stack_top && self->stack_top - low < (1 << 26);
 }
 
-static uint64_t address_of(const struct rf_site *site)
+uint64_t probe_address(const struct rf_site *site)
 {
     uint64_t address = (uint64_t)site->displacement;
     if (site->base != RF_NO_REGISTER)
@@ -216,7 +222,7 @@ static void observe_string(const struct rf_site *site)
 
 void probe_observe(const struct rf_site *site)
 {
-    uint64_t address = site->kind == RF_SITE_ACCESS ? address_of(site) : 0;
+    uint64_t address = site->kind == RF_SITE_ACCESS ? probe_address(site) : 0;
     if (site->kind == RF_SITE_ACCESS)
         probe_access(address, site->size, site->access);
     else if (site->kind == RF_SITE_STRING)

@@ -24,4 +24,5 @@ void probe_end_turn(void);
 uint32_t probe_count_armed(void);
 uint64_t probe_turn_arrivals(uint32_t site);
 bool probe_is_yield_site(uint32_t site);
+uint64_t probe_address(const struct rf_site *site);
 bool probe_is_own_stack(uint64_t address);

@@ -7,7 +7,7 @@
 
 void record_start(void);
 /* Whether to log the arrival that `tally` has just counted. Decides when the next is due. */
-bool record_is_due(const struct rf_site *site, struct tally *tally);
+bool record_is_due(const struct rf_site *site, struct tally *tally, bool first_in_turn);
 /* NULL if the run is not recording or the log is full. */
 struct rf_event *record_event(enum rf_event_kind kind, uint64_t address, uint64_t size);
 void record_access(uint64_t address, uint64_t size, enum rf_access access, bool own_stack);

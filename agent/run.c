@@ -8,6 +8,7 @@
 #include "agent/probe.h"
 #include "agent/record.h"
 #include "agent/rewind.h"
+#include "agent/walk.h"
 
 uint32_t run_flags;
 struct rf_result run_result;
@@ -40,6 +41,7 @@ void run_start(void)
     run_flags = plan->flags;
     probe_start(plan);
     hold_start(plan);
+    walk_start(&plan->walk);
 }
 
 void run_spoil(void)

@@ -8,7 +8,9 @@
 #include "agent/record.h"
 #include "agent/run.h"
 #include "agent/signals.h"
+#include "agent/store_buffer.h"
 #include "agent/timer.h"
+#include "agent/walk.h"
 
 /* Prime, so that it does not fall into step with a loop. */
 #define CALLS_PER_TURN 61
@@ -44,6 +46,11 @@ void sched_make_urgent(struct fiber *fiber)
     list_insert_after(&ready, last_urgent, &fiber->in_queue);
     last_urgent = &fiber->in_queue;
     sched_note_progress();
+}
+
+bool sched_has_ready(void)
+{
+    return ready.len > 0;
 }
 
 bool sched_has_rivals(void)
@@ -95,8 +102,9 @@ void sched_run_others(void)
 {
     record_settle();
     probe_end_turn();
+    store_buffer_close();
     while (!ready.len) {
-        if (let_time_pass())
+        if (walk_choose_next() || let_time_pass())
             continue;
         if (readiness_awaits_outside())
             run_refuse(RF_WAITS_OUTSIDE, 0);
@@ -210,6 +218,7 @@ void sched_yield_turn(bool unchanged)
 
 void sched_count_call(void)
 {
+    hold_count_call();
     if (++self->calls % CALLS_PER_TURN != 0 || !(ready.len || hold_any()))
         return;
     /* This yield says nothing about whether the thread is getting anywhere. */

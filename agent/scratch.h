@@ -23,7 +23,7 @@ struct site_state {
     uint32_t watched_in;  /* the run in which the next three fields were set */
     uint32_t first_watch; /* hold.c's */
     uint16_t yield;       /* 1 + an index in rf_shared.yields */
-    bool checked;
+    bool checked, is_step;
     uint8_t repeats;   /* spin.c's: samples in a row with the same registers */
     uint32_t tally;    /* the running thread's, while the countdown is set for it */
     uint32_t stride;   /* what the countdown was set to */

@@ -137,13 +137,14 @@ void start_agent(void)
     move_modules();
     map_stack();
     fiber_init(build_stack());
-    descriptor_init();
     must(SYS(prctl, PR_SET_TSC, PR_TSC_SIGSEGV));
 
-    struct fiber *first = fiber_new(THREAD_MAIN);
+    struct fiber *first = self = fiber_new(THREAD_MAIN);
+    descriptor_init();
     first->regs.r[RF_RSP] = first->stack_top = RF_FIRST_SP;
     first->regs.rip = shared.launch.entry;
     first->regs.flags = 0x202;
     SYS(prctl, PR_GET_NAME, first->name);
+    sys_ask(RF_ASK_STARTED, 0, 0, 0);
     run_control(first);
 }

@@ -49,6 +49,7 @@ struct yield_site {
 /* What all the schedules of one search share. */
 struct setting {
     uint64_t seed;          /* of the random bytes that the target sees */
+    uint64_t epoch_s;       /* the Unix time at which the target's clock starts */
     uint64_t tick_ns;       /* virtual time that a system call adds; at least 1 */
     uint64_t time_limit_ns; /* past this virtual time, only periodic wake-ups are a hang; 0: none */
     uint64_t cpu_features;  /* a digest of the CPU features that choose libc's routines */

@@ -95,6 +95,7 @@ json_t *schedule_to_json(const struct schedule *schedule)
     json_t *json = json_object();
     json_put(json, "format", json_count(SCHEDULE_FORMAT));
     json_put(json, "seed", json_count(schedule->setting.seed));
+    json_put(json, "epoch_s", json_count(schedule->setting.epoch_s));
     json_put(json, "tick_ns", json_count(schedule->setting.tick_ns));
     json_put(json, "time_limit_ns", json_count(schedule->setting.time_limit_ns));
     json_put(json, "cpu_features", json_hex(schedule->setting.cpu_features));
@@ -281,7 +282,7 @@ static bool read_schedule(const json_t *json, struct schedule *schedule, struct 
 {
     static const char *const keys[] = { "format",       "seed",    "tick_ns",   "time_limit_ns",
                                         "cpu_features", "modules", "slowdowns", "checked",
-                                        "yields",       NULL };
+                                        "yields", "epoch_s", NULL };
     uint64_t format = 0;
     if (!get_positive(json, "format", &format, err))
         return false;
@@ -291,6 +292,7 @@ static bool read_schedule(const json_t *json, struct schedule *schedule, struct 
     struct setting *setting = &schedule->setting;
     if (!json_check_keys(json, keys, err) ||
         !json_get_u64(json, "seed", REQUIRED, &setting->seed, err) ||
+        !json_get_u64(json, "epoch_s", OPTIONAL, &setting->epoch_s, err) ||
         !get_positive(json, "tick_ns", &setting->tick_ns, err) ||
         !json_get_u64(json, "time_limit_ns", REQUIRED, &setting->time_limit_ns, err) ||
         !json_get_u64(json, "cpu_features", REQUIRED, &setting->cpu_features, err))

@@ -9,6 +9,8 @@
 /* 0 is no site. Only meaningful beside the module table that it indexes. */
 typedef uint64_t site_id;
 
+typedef VEC(site_id) site_list;
+
 #define SITE_OFFSET_BITS 40
 
 static inline site_id site_make(uint32_t module, uint64_t offset)

@@ -12,6 +12,8 @@ struct campaign_options {
     uint64_t time_ns, runs; /* 0: no limit */
     bool keep_going;
     const char *strategy; /* one of strategy_name(), or NULL for all */
+    uint32_t max_preemptions;
+    const schedule_list *seeds; /* kept by an earlier search of this target */
     uint64_t started_ns;  /* os_now_ns() at racefuzz's own start */
 };
 
@@ -29,7 +31,8 @@ struct campaign_progress {
     uint64_t unconfirmed;    /* failures that did not happen again in a fresh process */
     uint64_t over_stall;     /* failures set aside because a thread was held past --max-stall */
     uint64_t analysis_runs;
-    const char *proof; /* why the search ended early with nothing left to try, or NULL */
+    char proof[256];   /* what a systematic search has shown, or empty */
+    bool is_exhausted; /* it ended early, with nothing left to try */
 };
 
 /* Called on any thread, but never two at once. */
@@ -45,7 +48,8 @@ struct campaign_listener {
     const atomic_bool *stop;
 };
 
-/* False is a set-up error. `result` is filled in either way. */
+/* False is a set-up error. `result` is filled in either way, and `kept` gets the schedules that
+ * added most coverage. */
 MUST_USE bool campaign_run(const struct target *target, const struct campaign_options *options,
                            const struct campaign_listener *listener,
-                           struct campaign_progress *result, struct error *err);
+                           struct campaign_progress *result, schedule_list *kept, struct error *err);

@@ -1,7 +1,7 @@
 #include "daemon/cli/options.h"
 #include "daemon/cli/suggestion.h"
 #include "daemon/cli/value.h"
-#include "schedules/strategy_names.h"
+#include "schedules/search.h"
 
 #define MAX_CPUS 1024 /* what a cpu_set_t holds */
 
@@ -113,6 +113,8 @@ static const struct option_row rows[] = {
       .help = "with -j 1, the same seed repeats the search" },
     { "strategy", "NAME", FOR_RUN, INTO(strategy, as_choice), .choice = strategy_name,
       .help = "use only this search strategy" },
+    { "preemptions", "N", FOR_RUN, INTO(preemptions, as_number), .max = 100, .initial = "3",
+      .help = "the bound at which --strategy bounded ends" },
     { "engine", "NAME", FOR_RUN | FOR_REPLAY, INTO(engine, as_engine), .choice = engine_name,
       .initial = "serial",
       .help = "how schedules are carried out" },

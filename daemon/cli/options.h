@@ -39,7 +39,7 @@ struct options {
     const char *corpus, *json;
     const char *engine, *strategy, *setup, *check, *fail_on, *stdin_path;
     uint64_t time_ns, runs, workers, timeout_ns; /* 0 when not given */
-    uint64_t seed, max_stall_ns, cpus, times;
+    uint64_t seed, max_stall_ns, preemptions, cpus, times;
     struct exit_codes ok_exit;
     VEC(const char *) env;
     bool keep_going, help;

@@ -16,6 +16,7 @@
 #include <sys/wait.h>
 
 #include "daemon/os.h"
+#include "daemon/trace/pagemap.h"
 #include "schedules/base/memory.h"
 
 #define PAGE ((size_t)4096)
@@ -23,17 +24,6 @@
 #define RESERVATION ((size_t)1 << 40)
 #define OVERCOMMIT_NEVER '2'
 #define PAGEMAP_EXCLUSIVE (UINT64_C(1) << 56) /* proc_pid_pagemap(5) */
-
-/* Linux 6.7's interface, which older headers lack: PAGEMAP_SCAN(2const). */
-struct scan_request {
-    uint64_t size, flags, start, end, walk_end, regions, region_count, max_pages;
-    uint64_t inverted, all_of, any_of, reported;
-};
-struct scan_region {
-    uint64_t start, end, categories;
-};
-#define SCAN_IOCTL _IOWR('f', 16, struct scan_request)
-#define SCAN_PRESENT (1 << 3)
 
 /* The one character of a one-digit kernel setting, or 0. */
 static char read_setting(const char *path)
@@ -173,20 +163,10 @@ static bool try_pagemap_scan(struct error *err)
     if (!page)
         return fail_errno(err, "mmap");
     page[0] = 1;
-    struct scan_region region = { 0 };
-    struct scan_request request = {
-        .size = sizeof request,
-        .start = (uintptr_t)page,
-        .end = (uintptr_t)page + PAGE,
-        .regions = (uintptr_t)&region,
-        .region_count = 1,
-        .all_of = SCAN_PRESENT,
-        .reported = SCAN_PRESENT,
-    };
-    int fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || ioctl(fd, SCAN_IOCTL, &request) < 0)
-        return fail_errno(err, "PAGEMAP_SCAN");
-    return region.start == request.start || fail(err, "PAGEMAP_SCAN misses a written page");
+    AUTO_VEC page_runs present = { 0 };
+    AUTO_CLOSE int fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    return pagemap_scan(fd, (uintptr_t)page, (uintptr_t)page + PAGE, &present, err) &&
+           (present.len == 1 || fail(err, "PAGEMAP_SCAN misses a written page"));
 }
 
 /* Fails by SIGILL. */

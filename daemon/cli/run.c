@@ -80,10 +80,24 @@ static uint32_t allowed_cpus(void)
     return errno == EINVAL ? CPU_SETSIZE : 1; /* EINVAL: the machine has more than a set holds */
 }
 
+/* The kept schedules are those of this program with these arguments. */
+static char *schedule_key(const struct target *target)
+{
+    uint64_t hash = 0;
+    for (size_t i = 1; i < target->argv.len; i++)
+        hash = mix_bytes(hash, target->argv.items[i], strlen(target->argv.items[i]));
+    return must_format("%016lx %s", hash, target->path);
+}
+
 static bool search(struct audience *audience, const struct target *target,
                    struct campaign_progress *result, struct error *err)
 {
     const struct options *options = audience->call->options;
+    AUTO_FREE char *key = schedule_key(target);
+    AUTO(schedule_list_free) schedule_list seeds = { 0 };
+    AUTO(schedule_list_free) schedule_list kept = { 0 };
+    if (!corpus_load_schedules(audience->corpus, key, &seeds, err))
+        return false;
     struct campaign_options campaign = {
         .workers = options->workers ?: allowed_cpus(),
         .seed = options->seed,
@@ -91,6 +105,8 @@ static bool search(struct audience *audience, const struct target *target,
         .runs = options->runs,
         .keep_going = options->keep_going,
         .strategy = options->strategy,
+        .max_preemptions = (uint32_t)options->preemptions,
+        .seeds = &seeds,
         .started_ns = audience->call->started_ns,
     };
     struct campaign_listener listener = {
@@ -100,9 +116,9 @@ static bool search(struct audience *audience, const struct target *target,
         .on_note = on_note,
         .stop = signals_catch_stop(),
     };
-    bool searched = campaign_run(target, &campaign, &listener, result, err);
+    bool searched = campaign_run(target, &campaign, &listener, result, &kept, err);
     progress_line_clear(&audience->line);
-    return searched;
+    return searched && (!kept.len || corpus_replace_schedules(audience->corpus, key, &kept, err));
 }
 
 static bool write_json(const struct audience *audience, const struct campaign_progress *result,

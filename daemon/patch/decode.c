@@ -98,6 +98,8 @@ static void note_registers(const ZydisDecodedInstruction *raw, const ZydisDecode
             continue;
         uint32_t bit = 1U << register_number(op->reg.value);
         used |= bit;
+        if (op->actions & ZYDIS_OPERAND_ACTION_MASK_READ)
+            insn->site.operands |= (uint16_t)bit;
         if (op->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
             insn->written_registers |= (uint16_t)bit;
     }

@@ -101,7 +101,7 @@ static struct patch *find_patch(const struct patcher *patcher, site_id site)
     return found ? &module->patches.items[at] : NULL;
 }
 
-static struct patch *want(struct patcher *patcher, site_id site)
+static struct patch *find_or_add(struct patcher *patcher, site_id site)
 {
     struct module_patches *module = patches_of(patcher, site_module(site));
     struct patch *patch = find_patch(patcher, site);
@@ -112,29 +112,24 @@ static struct patch *want(struct patcher *patcher, site_id site)
         memmove(patch + 1, patch, (module->patches.len++ - at) * sizeof *patch);
         *patch = (struct patch){ .site = space_site_index(patcher->space, site), .window.site = site_offset(site) };
     }
-    module->changed |= !patch->wanted;
-    patch->wanted = true;
     return patch;
 }
 
-uint32_t patcher_want(struct patcher *patcher, site_id site)
+uint32_t patcher_want(struct patcher *patcher, site_id site, bool is_stepped, bool *was_wanted)
 {
-    return want(patcher, site)->site;
-}
-
-uint32_t patcher_pin(struct patcher *patcher, site_id site)
-{
-    struct patch *patch = want(patcher, site);
-    patch->pinned = true;
+    struct patch *patch = find_or_add(patcher, site);
+    *was_wanted = patch->wanted;
+    patches_of(patcher, site_module(site))->changed |= !patch->wanted || (is_stepped && !patch->needs_step);
+    patch->wanted = true;
+    patch->needs_step |= is_stepped;
     return patch->site;
 }
 
-uint32_t patcher_want_step(struct patcher *patcher, site_id site)
+void patcher_pin(struct patcher *patcher, site_id site)
 {
-    struct patch *patch = want(patcher, site);
-    patches_of(patcher, site_module(site))->changed |= !patch->needs_step;
-    patch->needs_step = true;
-    return patch->site;
+    bool was_wanted;
+    patcher_want(patcher, site, false, &was_wanted);
+    find_or_add(patcher, site)->pinned = true;
 }
 
 void patcher_drop(struct patcher *patcher, site_id site)
@@ -299,7 +294,7 @@ bool patcher_apply(struct patcher *patcher, struct error *err)
         if (!module->changed || space_module_of(patcher->space, loaded_site(loaded, loaded->start)) != loaded)
             continue;
         if (!cache_has_room(&patcher->space->cache))
-            return fail(err, "the program needs more than %d MiB of relocated code", (RF_MODULES - RF_CACHE) >> 20);
+            return fail(err, "the program needs more than %ld MiB of relocated code", (RF_MODULES - RF_CACHE) >> 20);
         apply_module(patcher, loaded, module);
     }
     return true;

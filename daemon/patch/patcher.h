@@ -12,12 +12,11 @@ struct patcher *patcher_new(struct space *space);
 void patcher_free(struct patcher *patcher);
 struct code_pages *patcher_pages(struct patcher *patcher);
 
-/* These take effect at patcher_apply(), and again whenever the site's module is loaded. Each
- * returns the site's index. A pinned site is never dropped. */
-uint32_t patcher_want(struct patcher *patcher, site_id site);
-uint32_t patcher_pin(struct patcher *patcher, site_id site);
-/* The agent will need to execute just this site's instruction. */
-uint32_t patcher_want_step(struct patcher *patcher, site_id site);
+/* These take effect at patcher_apply(), and again whenever the site's module is loaded.
+ * `is_stepped`: the agent will need to execute just that instruction. Returns the site's index. */
+uint32_t patcher_want(struct patcher *patcher, site_id site, bool is_stepped, bool *was_wanted);
+/* A pinned site is never dropped. */
+void patcher_pin(struct patcher *patcher, site_id site);
 void patcher_drop(struct patcher *patcher, site_id site);
 /* Brings the code pages up to date. False if the cache is full. */
 MUST_USE bool patcher_apply(struct patcher *patcher, struct error *err);

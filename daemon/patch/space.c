@@ -23,6 +23,7 @@ struct loaded *space_add_module(struct space *space, const struct module *module
     struct loaded loaded = { .module = module, .bias = bias, .start = UINT64_MAX };
     const struct image_segment *segment;
     for (unsigned i = 0; (segment = image_segment(module->image, i)); i++) {
+        loaded.image_end = bias + segment->address + segment->memory_size;
         if (segment->executable) {
             loaded.start = MIN(loaded.start, bias + segment->address);
             loaded.end = MAX(loaded.end, bias + segment->address + segment->file_size);

@@ -11,6 +11,7 @@ struct loaded {
     const struct module *module;
     uint64_t bias;
     remote_addr start, end; /* of its code */
+    remote_addr image_end;
     remote_addr veneers;    /* for a program out of the cache's reach; else 0 */
     bool is_late;           /* loaded after the snapshot, so by every run again */
 };

@@ -105,8 +105,9 @@ void progress_print_summary(struct terminal *out, const struct campaign_progress
                                      : "the search ended before the first run did");
     print_set_aside(out, progress->unconfirmed, "not seen again in a fresh process");
     print_set_aside(out, progress->over_stall, "a thread was held for longer than --max-stall");
-    if (progress->proof)
-        terminal_line(out, STYLE_PLAIN, "ended early: %s", progress->proof);
+    if (*progress->proof || progress->is_exhausted)
+        terminal_line(out, STYLE_PLAIN, "%s%s", progress->is_exhausted ? "ended early: " : "",
+                      *progress->proof ? progress->proof : "nothing is left to try");
 }
 
 json_t *progress_to_json(const struct campaign_progress *progress)
@@ -124,6 +125,6 @@ json_t *progress_to_json(const struct campaign_progress *progress)
     json_object_set_new(json, "unconfirmed", json_count(progress->unconfirmed));
     json_object_set_new(json, "over_stall", json_count(progress->over_stall));
     json_object_set_new(json, "analysis_runs", json_count(progress->analysis_runs));
-    json_object_set_new(json, "proof", json_text(progress->proof));
+    json_object_set_new(json, "proof", json_text(*progress->proof ? progress->proof : NULL));
     return json;
 }

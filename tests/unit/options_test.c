@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "schedules/strategy_names.h"
+#include "schedules/search.h"
 #include "tests/unit/checks.h"
 
 #define WORDS(...) ((char *[]){ __VA_ARGS__, NULL })

@@ -1,0 +1,26 @@
+/* From a failing run to a finding. Nothing is believed until it has happened again in a freshly
+ * exec'd process, so no fault in rewinding or relocating can invent one. Then the plan is
+ * minimised, explained, and replayed to measure how well it does. */
+#pragma once
+
+#include "daemon/campaign/trial.h"
+
+struct suspicion {
+    struct plan plan;
+    struct failure failure;
+    struct map race; /* as explain() gives it */
+    struct finding finding;
+    struct plan confirmed; /* as it was when it failed in a fresh process */
+    bool is_confirmed;
+};
+
+enum confirmation { CONFIRMED, NOT_CONFIRMED, CONFIRMATION_CANCELLED };
+
+/* `bench` is the quick way to run the target. `suspicion` comes with its plan and failure. */
+MUST_USE bool confirm_in_fresh_process(const struct bench *bench, struct suspicion *suspicion, enum confirmation *outcome, struct error *err);
+/* Minimises and explains: enough to tell whether it is a known bug. */
+MUST_USE bool confirm_understand(const struct bench *bench, struct suspicion *suspicion, struct error *err);
+/* Completes the finding, but for when it was found. A program that fails in the same way on plain
+ * runs, other than by crashing, is a set-up error. */
+MUST_USE bool confirm_complete(const struct bench *bench, struct suspicion *suspicion, enum confirmation *outcome, struct error *err);
+void suspicion_free(struct suspicion *suspicion);

@@ -1,0 +1,33 @@
+#include "daemon/campaign/trial.h"
+
+#include "daemon/campaign/readout.h"
+
+bool trial_run(const struct bench *bench, const struct plan *plan, uint32_t flags, struct failure *failure, struct error *err)
+{
+    struct engine *engine = bench->engine;
+    struct batch batch = {
+        .setting = bench->setting,
+        .orders = &(struct order){ .plan = plan, .flags = flags },
+        .count = 1,
+        .timeout_ns = bench->timeout_ns * (flags & RF_PLAN_RECORD ? TRIAL_ANALYSIS_FACTOR : 1),
+    };
+    failure_free(failure);
+    if (!engine_run(engine, &batch, err))
+        return false;
+    if (engine->end == BATCH_TIMED_OUT)
+        diagnose_timeout(failure);
+    if (engine->end != BATCH_STOPPED || engine_last_result(engine)->end == RF_END_MUST_YIELD)
+        return true;
+    if (engine_last_result(engine)->end == RF_END_UNSUPPORTED)
+        return readout_refusal(engine, err);
+    return diagnose(engine, bench->inspector, failure, err);
+}
+
+void trial_keep_check(struct plan *plan, const struct failure *failure)
+{
+    VEC_EACH(site, &plan->checked)
+        if (*site == failure->needs_check)
+            return;
+    if (failure->needs_check && plan->checked.len < SCHEDULE_MAX_SITES)
+        VEC_PUSH(&plan->checked, failure->needs_check);
+}

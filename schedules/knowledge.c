@@ -1,0 +1,189 @@
+#include "schedules/knowledge.h"
+
+#define MAX_BASES 256
+#define MAX_KEPT_STEPS 200000
+#define MAX_BEHAVIOURS 200000
+#define MAX_BASE_SLOWDOWNS 256
+/* Walks stop at every arrival at a step site, so hot sites are left to the other strategies. */
+#define MAX_STEP_HEAT 2000
+#define MAX_STEP_SITES 2048
+#define SLACK_NS 1000000
+
+enum { ORDER_ONE_WAY = 1, ORDER_OTHER_WAY = 2 };
+
+static void base_free(struct base *base)
+{
+    plan_free(&base->plan);
+    survey_free(&base->survey);
+    VEC_FREE(&base->moves);
+    VEC_FREE(&base->places);
+    free(base);
+}
+
+void knowledge_free(struct knowledge *knowledge)
+{
+    VEC_EACH(base, &knowledge->bases)
+        base_free(*base);
+    VEC_FREE(&knowledge->bases);
+    VEC_FREE(&knowledge->step_sites);
+    map_free(&knowledge->orders);
+    map_free(&knowledge->reads_from);
+    map_free(&knowledge->behaviours);
+    map_free(&knowledge->site_heat);
+}
+
+static bool cover_order(struct knowledge *knowledge, const struct survey *survey, struct conflict conflict)
+{
+    const struct step *earlier = &survey->steps.items[conflict.earlier], *later = &survey->steps.items[conflict.later];
+    uint64_t first = event_place(&earlier->event), second = event_place(&later->event);
+    bool one_way = first != second ? first < second : earlier->event.thread < later->event.thread;
+    uint64_t *seen = map_slot(&knowledge->orders, (mix64(first) + mix64(second)) | 1), before = *seen;
+    *seen |= one_way ? ORDER_ONE_WAY : ORDER_OTHER_WAY;
+    if (*seen == before || !step_matters(earlier) || !step_matters(later))
+        return *seen != before;
+    knowledge->pairs += !before;
+    knowledge->pairs_reversed += before != 0;
+    return true;
+}
+
+static uint32_t cover(struct knowledge *knowledge, const struct survey *survey)
+{
+    uint32_t added = 0;
+    VEC_EACH(pair, &survey->pairs)
+        for (int i = 0; i < (pair->count > 1 ? INSTANCE_COUNT : 1); i++)
+            added += cover_order(knowledge, survey, pair->instances[i]);
+    VEC_EACH(seen, &survey->reads_from) {
+        uint64_t key = event_place(&survey->steps.items[seen->earlier].event) * 3 + mix64(event_place(&survey->steps.items[seen->later].event));
+        added += !(*map_slot(&knowledge->reads_from, key | 1))++;
+    }
+    return added;
+}
+
+static void note_step_sites(struct knowledge *knowledge, const struct survey *survey)
+{
+    size_t known = knowledge->site_heat.len, length = 0;
+    bool got_hot = false;
+    VEC_EACH(step, &survey->steps) {
+        if (!step_matters(step))
+            continue;
+        uint64_t *heat = map_slot(&knowledge->site_heat, step->event.site);
+        /* In a short run a hot site is a spin, which a walk knows to leave. */
+        uint64_t arrivals = survey->is_sampled ? step->event.arrival : 1;
+        got_hot |= *heat <= MAX_STEP_HEAT && arrivals > MAX_STEP_HEAT;
+        *heat = MAX(*heat, arrivals);
+        length += *heat <= MAX_STEP_HEAT;
+    }
+    if (!knowledge->bases.len)
+        knowledge->walk_length = (uint32_t)length;
+    if (knowledge->site_heat.len == known && !got_hot)
+        return;
+    knowledge->step_sites.len = 0;
+    MAP_EACH(entry, &knowledge->site_heat)
+        if (entry->value <= MAX_STEP_HEAT && knowledge->step_sites.len < MAX_STEP_SITES)
+            VEC_PUSH(&knowledge->step_sites, entry->key);
+}
+
+static int compare_moves(const void *left, const void *right, void *context)
+{
+    const struct step *steps = context;
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return COMPARE(event_place(&steps[a].event), event_place(&steps[b].event)) ?: COMPARE(a, b);
+}
+
+static void index_moves(struct base *base)
+{
+    struct step *steps = base->survey.steps.items;
+    for (uint32_t i = 0; i < base->survey.steps.len; i++)
+        if (step_matters(&steps[i]))
+            VEC_PUSH(&base->moves, i);
+    for (uint32_t i = 0; !base->moves.len && i < base->survey.steps.len; i++)
+        VEC_PUSH(&base->moves, i);
+    if (base->moves.len)
+        qsort_r(base->moves.items, base->moves.len, sizeof *base->moves.items, compare_moves, steps);
+    for (uint32_t i = 0; i < base->moves.len; i++)
+        if (i == 0 || event_place(&steps[base->moves.items[i]].event) != event_place(&steps[base->moves.items[i - 1]].event))
+            VEC_PUSH(&base->places, i);
+    VEC_PUSH(&base->places, (uint32_t)base->moves.len);
+}
+
+/* The first base stays; of two others, the one that added less coverage goes. */
+static void make_room(struct knowledge *knowledge, size_t steps)
+{
+    while (knowledge->bases.len >= MAX_BASES || (knowledge->bases.len > 1 && knowledge->step_count + steps > MAX_KEPT_STEPS)) {
+        struct base **bases = knowledge->bases.items;
+        size_t a = 1 + knowledge_below(knowledge, knowledge->bases.len - 1), b = 1 + knowledge_below(knowledge, knowledge->bases.len - 1);
+        size_t victim = bases[a]->coverage <= bases[b]->coverage ? a : b;
+        knowledge->step_count -= bases[victim]->survey.steps.len;
+        base_free(bases[victim]);
+        bases[victim] = bases[--knowledge->bases.len];
+    }
+}
+
+enum novelty knowledge_add(struct knowledge *knowledge, const struct plan *plan, struct survey *survey, const struct base **kept)
+{
+    if (knowledge->behaviours.len >= MAX_BEHAVIOURS)
+        map_clear(&knowledge->behaviours);
+    uint32_t coverage = cover(knowledge, survey);
+    bool is_new = !(*map_slot(&knowledge->behaviours, survey->behaviour | 1))++;
+    note_step_sites(knowledge, survey);
+    *kept = NULL;
+    if ((coverage || is_new) && plan->slowdowns.len <= MAX_BASE_SLOWDOWNS) {
+        struct base *base = must_alloc(1, sizeof *base);
+        make_room(knowledge, survey->steps.len);
+        plan_copy(&base->plan, plan);
+        base->survey = *survey;
+        base->coverage = coverage;
+        *survey = (struct survey){ 0 };
+        index_moves(base);
+        knowledge->step_count += base->survey.steps.len;
+        *kept = *VEC_PUSH(&knowledge->bases, base);
+    }
+    return coverage ? NOVELTY_COVERAGE : is_new ? NOVELTY_BEHAVIOUR : NOVELTY_NONE;
+}
+
+static uint64_t weariness(const struct base *base)
+{
+    return (base->uses + 1ULL) * (base->coverage ? 1 : 4) * (1 + base->plan.slowdowns.len / 4);
+}
+
+const struct base *knowledge_pick_base(struct knowledge *knowledge)
+{
+    struct base *a = knowledge->bases.items[knowledge_below(knowledge, knowledge->bases.len)];
+    struct base *b = knowledge->bases.items[knowledge_below(knowledge, knowledge->bases.len)];
+    struct base *chosen = weariness(a) <= weariness(b) ? a : b;
+    chosen->uses++;
+    return chosen;
+}
+
+uint32_t knowledge_pick_move(struct knowledge *knowledge, const struct base *base)
+{
+    if (!base->moves.len)
+        return SURVEY_NONE;
+    const uint32_t *place = &base->places.items[knowledge_below(knowledge, base->places.len - 1)];
+    return base->moves.items[place[0] + knowledge_below(knowledge, place[1] - place[0])];
+}
+
+uint64_t knowledge_limit_ns(const struct knowledge *knowledge, const struct survey *survey)
+{
+    return MAX(MIN(2 * survey->duration_ns + SLACK_NS, knowledge->max_stall_ns / 10 * 9), 1);
+}
+
+uint64_t knowledge_long_limit_ns(const struct survey *survey)
+{
+    return survey->duration_ns + survey->longest_wait_ns + SLACK_NS;
+}
+
+uint64_t knowledge_pick_limit_ns(struct knowledge *knowledge, const struct survey *survey)
+{
+    uint64_t usual = knowledge_limit_ns(knowledge, survey);
+    switch (survey->longest_wait_ns ? knowledge_below(knowledge, 8) : 7) {
+    case 0:
+        return MIN(KNOWLEDGE_SHORT_LIMIT_NS, usual);
+    case 1:
+        return 1 + knowledge_below(knowledge, usual);
+    case 2:
+        return knowledge_long_limit_ns(survey);
+    default:
+        return usual;
+    }
+}
