@@ -34,20 +34,34 @@
 /* The first bytes of the agent's image. */
 struct rf_entries {
     uint64_t version;
-    uint64_t start;       /* where a freshly exec'd process goes */
-    uint64_t enter;       /* relocated code jumps here with rf_slots.site and .resume set */
-    uint64_t lookup;      /* jumps to the relocated form of %rcx, restoring it from its slot */
-    uint64_t jump;        /* the same, to %rcx itself */
-    uint64_t gate;        /* just past the one `syscall` that seccomp lets through */
-    uint64_t request;     /* just past the int3 */
-    uint64_t copy;        /* a fault from here up to copy_failed resumes at copy_failed */
+    uint64_t start;   /* where a freshly exec'd process goes */
+    uint64_t enter;   /* relocated code jumps here with rf_slots.site and .resume set */
+    uint64_t lookup;  /* jumps to the relocated form of %rcx, restoring it from its slot */
+    uint64_t jump;    /* the same, to %rcx itself */
+    uint64_t gate;    /* just past the one `syscall` that seccomp lets through */
+    uint64_t request; /* just past the int3 */
+    uint64_t copy;    /* a fault from here up to copy_failed resumes at copy_failed */
     uint64_t copy_failed;
 };
 
 /* In the order of their encoding. */
 enum rf_register {
-    RF_RAX, RF_RCX, RF_RDX, RF_RBX, RF_RSP, RF_RBP, RF_RSI, RF_RDI,
-    RF_R8, RF_R9, RF_R10, RF_R11, RF_R12, RF_R13, RF_R14, RF_R15,
+    RF_RAX,
+    RF_RCX,
+    RF_RDX,
+    RF_RBX,
+    RF_RSP,
+    RF_RBP,
+    RF_RSI,
+    RF_RDI,
+    RF_R8,
+    RF_R9,
+    RF_R10,
+    RF_R11,
+    RF_R12,
+    RF_R13,
+    RF_R14,
+    RF_R15,
     RF_NO_REGISTER,
 };
 
@@ -62,7 +76,8 @@ struct rf_slots {
     uint64_t rcx, scratch, target;
     uint32_t site;
     uint32_t resume; /* where to go on, as an offset in the cache; 0 to look it up */
-    uint32_t caller; /* the low half of the address of the last call made by the program's own code */
+    uint32_t
+        caller; /* the low half of the address of the last call made by the program's own code */
     uint32_t unused;
     uint64_t lookup_mask; /* (entries - 1) * sizeof(struct rf_lookup) */
 };
@@ -159,8 +174,8 @@ enum rf_plan_flag {
 /* How a walk chooses, once its prefix is used up. */
 enum rf_walk_kind {
     RF_WALK_NONE,
-    RF_WALK_STAY,    /* never preempts */
-    RF_WALK_RANDOM,  /* preempts once in `parameter` steps */
+    RF_WALK_STAY,   /* never preempts */
+    RF_WALK_RANDOM, /* preempts once in `parameter` steps */
     RF_WALK_POS,
     RF_WALK_PCT,     /* with `parameter` changes of priority among `length` steps */
     RF_WALK_UNIFORM, /* over the accesses to `address`; the data is pairs of thread id and count */
@@ -172,7 +187,8 @@ struct rf_walk {
     uint32_t kind, parameter;
     uint32_t length;    /* the steps that it is expected to take */
     uint32_t max_steps; /* after which the base policy takes over */
-    uint32_t first_data, data; /* in rf_shared.walk_data: unless said otherwise, the threads to choose first */
+    uint32_t first_data,
+        data; /* in rf_shared.walk_data: unless said otherwise, the threads to choose first */
     uint32_t logs_choices;
     uint32_t unused;
 };
@@ -196,9 +212,9 @@ struct rf_plan {
 };
 
 enum rf_end {
-    RF_END_EXIT,        /* rf_ending.code is the status */
-    RF_END_SIGNAL,      /* code is the signal; address and detail (si_code) if it is a fault */
-    RF_END_HEAP,        /* code is an rf_misuse */
+    RF_END_EXIT,   /* rf_ending.code is the status */
+    RF_END_SIGNAL, /* code is the signal; address and detail (si_code) if it is a fault */
+    RF_END_HEAP,   /* code is an rf_misuse */
     RF_END_DEADLOCK,
     RF_END_HANG,
     RF_END_STOPPED,     /* by rf_shared.stop */
@@ -209,8 +225,15 @@ enum rf_end {
 
 enum rf_misuse { RF_USE_AFTER_FREE, RF_DOUBLE_FREE, RF_INVALID_FREE, RF_OVERFLOW };
 
-enum rf_refusal { RF_NO_ROW, RF_CHILD_PROCESS, RF_LATE_EXEC, RF_WAITS_OUTSIDE, RF_TOO_MANY_THREADS,
-                  RF_TOO_MANY_MAPPINGS, RF_TOO_MUCH_OUTPUT };
+enum rf_refusal {
+    RF_NO_ROW,
+    RF_CHILD_PROCESS,
+    RF_LATE_EXEC,
+    RF_WAITS_OUTSIDE,
+    RF_TOO_MANY_THREADS,
+    RF_TOO_MANY_MAPPINGS,
+    RF_TOO_MUCH_OUTPUT
+};
 
 enum rf_result_flag {
     RF_RAN_CONCURRENTLY = 1,
@@ -218,9 +241,9 @@ enum rf_result_flag {
     RF_WROTE_OUTSIDE = 4, /* changed another file, or bound an address */
     RF_SPOILED = 8,       /* the process cannot be rewound */
     RF_NEW_CODE = 16,     /* set by the daemon: a one-shot breakpoint was hit */
-    RF_WALK_CUT = 128, /* it reached max_steps, or had a thread that its choices cannot name */
+    RF_WALK_CUT = 128,    /* it reached max_steps, or had a thread that its choices cannot name */
     RF_SPOILED_TEMPLATE = 64, /* nor can the template be forked again */
-    RF_SAMPLED = 32,      /* not every access was logged */
+    RF_SAMPLED = 32,          /* not every access was logged */
 };
 
 struct rf_result {
@@ -248,7 +271,13 @@ struct rf_ending {
 
 enum rf_state { RF_RUNNING, RF_READY, RF_HELD, RF_PARKED, RF_SPINNING };
 
-enum rf_wait { RF_WAIT_FUTEX, RF_WAIT_SLEEP, RF_WAIT_SIGNAL, RF_WAIT_DESCRIPTOR, RF_WAIT_FILE_LOCK };
+enum rf_wait {
+    RF_WAIT_FUTEX,
+    RF_WAIT_SLEEP,
+    RF_WAIT_SIGNAL,
+    RF_WAIT_DESCRIPTOR,
+    RF_WAIT_FILE_LOCK
+};
 
 /* rf_bulk.threads[0] is the one that was running. */
 struct rf_thread {
@@ -263,11 +292,11 @@ struct rf_thread {
 enum rf_event_kind {
     RF_EVENT_ACCESS,
     RF_EVENT_ALLOCATE,
-    RF_EVENT_FREE,     /* also munmap */
-    RF_EVENT_CREATE,   /* address: the child's id; size: its index; before: a hash of its entry */
-    RF_EVENT_END,      /* address: the word that is cleared for a joiner */
-    RF_EVENT_EXIT,     /* of the process; size: the other threads still alive */
-    RF_EVENT_PARK,     /* address: what it waits on */
+    RF_EVENT_FREE,   /* also munmap */
+    RF_EVENT_CREATE, /* address: the child's id; size: its index; before: a hash of its entry */
+    RF_EVENT_END,    /* address: the word that is cleared for a joiner */
+    RF_EVENT_EXIT,   /* of the process; size: the other threads still alive */
+    RF_EVENT_PARK,   /* address: what it waits on */
     RF_EVENT_FENCE,
     RF_EVENT_HELD,     /* size: the slowdown's index */
     RF_EVENT_RELEASED, /* size: the slowdown's index */
@@ -299,16 +328,16 @@ struct rf_dirty {
 };
 
 enum rf_ask {
-    RF_ASK_STARTED,   /* the modules are in place, and have not run yet */
-    RF_ASK_FORK,      /* the template is ready; continuing it forks a runner */
-    RF_ASK_BATCH,     /* `finished` runs are done, and the last has not been rewound yet */
-    RF_ASK_DIRTY,     /* rebuild rf_bulk.dirty */
-    RF_ASK_RELOCATE,  /* arg 0: an address. Answer: where to go */
-    RF_ASK_MAPPED,    /* code was mapped. Args: address, descriptor, file offset */
-    RF_ASK_UNMAPPED,  /* args: address, length */
-    RF_ASK_DIGEST,    /* answer: a hash of the target's writable memory */
-    RF_ASK_MARK,      /* arg 0: the mark's index; rf_bulk.threads[0] is there */
-    RF_ASK_BROKEN,    /* args: an rf_breakage and an errno */
+    RF_ASK_STARTED,  /* the modules are in place, and have not run yet */
+    RF_ASK_FORK,     /* the template is ready; continuing it forks a runner */
+    RF_ASK_BATCH,    /* `finished` runs are done, and the last has not been rewound yet */
+    RF_ASK_DIRTY,    /* rebuild rf_bulk.dirty */
+    RF_ASK_RELOCATE, /* arg 0: an address. Answer: where to go */
+    RF_ASK_MAPPED,   /* code was mapped. Args: address, descriptor, file offset */
+    RF_ASK_UNMAPPED, /* args: address, length */
+    RF_ASK_DIGEST,   /* answer: a hash of the target's writable memory */
+    RF_ASK_MARK,     /* arg 0: the mark's index; rf_bulk.threads[0] is there */
+    RF_ASK_BROKEN,   /* args: an rf_breakage and an errno */
 };
 
 enum rf_breakage { RF_BROKEN_LAYOUT, RF_BROKEN_FORK, RF_BROKEN_PROCESSOR };
@@ -404,5 +433,5 @@ enum rf_call_flag {
     SC_PATH2 = 1 << 8,
     SC_PATH3 = 1 << 9,
     SC_CHANGES = 1 << 10, /* changes what its paths or its descriptor name */
-    SC_PID = 1 << 11,    /* the first argument is a process or thread id */
+    SC_PID = 1 << 11,     /* the first argument is a process or thread id */
 };

@@ -22,7 +22,8 @@ static void draw_intended(void)
     for (uint32_t i = 0; i < walk->data; i += 2)
         total += data[i + 1];
     intended = NULL;
-    for (uint64_t *entry = data, draw = below(total); total && !intended; draw -= entry[1], entry += 2)
+    for (uint64_t *entry = data, draw = below(total); total && !intended;
+         draw -= entry[1], entry += 2)
         if (draw < entry[1])
             intended = entry;
 }
@@ -54,12 +55,14 @@ static struct fiber *highest(struct fiber *const *candidates, uint32_t count)
 
 static bool steps_conflict(const struct next_step *a, const struct next_step *b)
 {
-    bool overlap = !a->size || !b->size || (a->address < b->address + b->size && b->address < a->address + a->size);
+    bool overlap = !a->size || !b->size ||
+                   (a->address < b->address + b->size && b->address < a->address + a->size);
     return overlap && (a->writes || b->writes);
 }
 
 /* Partial order sampling: a step that races with the one taken gets a new priority. */
-static struct fiber *redraw_rivals(struct fiber *const *candidates, uint32_t count, struct fiber *chosen)
+static struct fiber *redraw_rivals(struct fiber *const *candidates, uint32_t count,
+                                   struct fiber *chosen)
 {
     for (uint32_t i = 0; i < count; i++)
         if (candidates[i] != chosen && steps_conflict(&candidates[i]->step, &chosen->step))
@@ -87,7 +90,8 @@ static struct fiber *pick_uniform(struct fiber *const *candidates, uint32_t coun
 {
     struct fiber *chosen = NULL;
     for (uint32_t i = 0; i < count; i++) {
-        bool may_go = !intended || !is_of_interest(candidates[i]) || candidates[i]->id == intended[0];
+        bool may_go =
+            !intended || !is_of_interest(candidates[i]) || candidates[i]->id == intended[0];
         if (may_go && (!chosen || candidates[i]->step.priority > chosen->step.priority))
             chosen = candidates[i];
     }

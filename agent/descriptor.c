@@ -36,7 +36,8 @@ static KEPT uint64_t hidden; /* a bit for each number from RF_HIDDEN_FD_MIN */
 
 static bool is_hidden(uint32_t fd)
 {
-    return fd >= RF_HIDDEN_FD_MIN && fd < RF_HIDDEN_FD_END && (hidden >> (fd - RF_HIDDEN_FD_MIN) & 1);
+    return fd >= RF_HIDDEN_FD_MIN && fd < RF_HIDDEN_FD_END &&
+           (hidden >> (fd - RF_HIDDEN_FD_MIN) & 1);
 }
 
 static void log_slot(uint32_t fd, enum rf_access access)
@@ -97,7 +98,8 @@ long descriptor_opened(long fd, uint32_t flags)
 {
     if (fd < 0 || fd >= MAX_DESCRIPTORS)
         return fd;
-    table[fd] = (struct descriptor){ .flags = (uint16_t)(flags | FD_OPEN), .object = ++object_count };
+    table[fd] =
+        (struct descriptor){ .flags = (uint16_t)(flags | FD_OPEN), .object = ++object_count };
     table_end = MAX(table_end, (uint32_t)fd + 1);
     log_slot((uint32_t)fd, RF_WRITE);
     return fd;
@@ -110,7 +112,8 @@ long descriptor_duplicated(long fd, uint64_t original)
     const struct descriptor *source = &table[(uint32_t)original];
     table[fd].object = source->object;
     if (source->is_original) /* they share an offset and status flags */
-        originals[(uint32_t)original].moved = originals[(uint32_t)original].changed = journal_is_used = true;
+        originals[(uint32_t)original].moved = originals[(uint32_t)original].changed =
+            journal_is_used = true;
     return fd;
 }
 

@@ -54,7 +54,10 @@ void fiber_init(bool has_fsgsbase)
 
 static void save_vectors(struct fiber *fiber)
 {
-    __asm__ volatile("xsave64 (%0)" : : "r"(fiber->vector_state), "a"(kept.features), "d"(0) : "memory");
+    __asm__ volatile("xsave64 (%0)"
+                     :
+                     : "r"(fiber->vector_state), "a"(kept.features), "d"(0)
+                     : "memory");
 }
 
 void fiber_save_vectors(void)
@@ -64,7 +67,10 @@ void fiber_save_vectors(void)
 
 void fiber_load_vectors(void)
 {
-    __asm__ volatile("xrstor64 (%0)" : : "r"(self->vector_state), "a"(kept.features), "d"(0) : "memory");
+    __asm__ volatile("xrstor64 (%0)"
+                     :
+                     : "r"(self->vector_state), "a"(kept.features), "d"(0)
+                     : "memory");
 }
 
 void fiber_clean_vectors(uint64_t features)
@@ -132,8 +138,8 @@ struct fiber *fiber_find(uint64_t tid)
     if (tid < RF_FIRST_TID || tid >= RF_FIRST_TID + created)
         return NULL;
     FIBER_EACH(fiber, &fiber_all, in_all)
-        if (fiber_tid(fiber) == tid)
-            return fiber;
+    if (fiber_tid(fiber) == tid)
+        return fiber;
     return NULL;
 }
 

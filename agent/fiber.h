@@ -53,10 +53,10 @@ struct fiber {
     struct pollfd *polled;
     uint32_t polled_count;
 
-    uint32_t slowdown;  /* that holds it */
-    uint32_t passing;   /* 1 + the site whose passing ends a hold */
+    uint32_t slowdown; /* that holds it */
+    uint32_t passing;  /* 1 + the site whose passing ends a hold */
     uint64_t held_at_ns, held_at_call, stall_ns;
-    bool was_held;      /* at the current site */
+    bool was_held; /* at the current site */
 
     struct next_step step;
 

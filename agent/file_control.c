@@ -93,11 +93,16 @@ long on_fstat(struct call *call)
         return sys_forward(call);
     uint64_t inode = descriptor_flags(call->arg[0]) & FD_OUTPUT;
     if (call->number == __NR_statx) {
-        struct statx pipe = { .stx_mask = STATX_BASIC_STATS, .stx_blksize = RF_PAGE, .stx_nlink = 1,
-                              .stx_mode = S_IFIFO | 0600, .stx_ino = inode };
+        struct statx pipe = { .stx_mask = STATX_BASIC_STATS,
+                              .stx_blksize = RF_PAGE,
+                              .stx_nlink = 1,
+                              .stx_mode = S_IFIFO | 0600,
+                              .stx_ino = inode };
         return POKE(call->arg[4], &pipe) ? 0 : -EFAULT;
     }
-    struct stat pipe = { .st_ino = inode, .st_nlink = 1, .st_mode = S_IFIFO | 0600, .st_blksize = RF_PAGE };
+    struct stat pipe = {
+        .st_ino = inode, .st_nlink = 1, .st_mode = S_IFIFO | 0600, .st_blksize = RF_PAGE
+    };
     return POKE(call->arg[call->number == __NR_fstat ? 1 : 2], &pipe) ? 0 : -EFAULT;
 }
 

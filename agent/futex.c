@@ -52,7 +52,8 @@ static long wait(const struct call *call, uint32_t bitset, int clock)
 static long wake_matching(uint64_t word, long count, uint32_t bitset)
 {
     long woken = 0;
-    FIBER_EACH(fiber, bucket_of(word), in_waiters) {
+    FIBER_EACH(fiber, bucket_of(word), in_waiters)
+    {
         if (fiber->waits_on != word || !(fiber->bitset & bitset))
             continue;
         sched_wake(fiber, WAKE_WOKEN);
@@ -77,7 +78,8 @@ static long requeue(const struct call *call, bool compare)
         return -EAGAIN;
     long done = (int)call->arg[2] > 0 ? futex_wake(from, (int)call->arg[2]) : 0;
     long left = from == to ? 0 : (int)call->arg[3];
-    FIBER_EACH(fiber, bucket_of(from), in_waiters) {
+    FIBER_EACH(fiber, bucket_of(from), in_waiters)
+    {
         if (fiber->waits_on != from || left-- <= 0)
             continue;
         list_remove(&fiber->in_waiters);
@@ -101,9 +103,9 @@ static long wake_and_operate(const struct call *call)
         return -ENOSYS;
     if (!PEEK(&old, call->arg[4]))
         return -EFAULT;
-    const int32_t results[] = { operand, (int32_t)((uint32_t)old + (uint32_t)operand), old | operand,
-                                old & ~operand, old ^ operand };
-    const bool tests[] = { old == limit, old != limit, (old < limit),
+    const int32_t results[] = { operand, (int32_t)((uint32_t)old + (uint32_t)operand),
+                                old | operand, old & ~operand, old ^ operand };
+    const bool tests[] = { old == limit, old != limit,  (old < limit),
                            old <= limit, (old > limit), old >= limit };
     if (!POKE(call->arg[4], &results[operation]))
         return -EFAULT;
@@ -114,8 +116,8 @@ static long wake_and_operate(const struct call *call)
 static struct fiber *first_waiter(uint64_t word)
 {
     FIBER_EACH(fiber, bucket_of(word), in_waiters)
-        if (fiber->waits_on == word)
-            return fiber;
+    if (fiber->waits_on == word)
+        return fiber;
     return NULL;
 }
 
@@ -235,7 +237,8 @@ static const struct fiber *named_at(uint64_t address)
 static const struct fiber *certain_blocker(const struct fiber *waiter)
 {
     uint32_t value;
-    if (waiter->state != RF_PARKED || waiter->wait != RF_WAIT_FUTEX || !PEEK(&value, waiter->waits_on))
+    if (waiter->state != RF_PARKED || waiter->wait != RF_WAIT_FUTEX ||
+        !PEEK(&value, waiter->waits_on))
         return NULL;
     return named_at(waiter->waits_on + (value == MUTEX_CONTENDED ? MUTEX_OWNER_OFFSET : 0));
 }
@@ -251,10 +254,12 @@ const struct fiber *futex_blocker(const struct fiber *waiter)
 
 bool futex_has_cycle(void)
 {
-    FIBER_EACH(first, &fiber_all, in_all) {
+    FIBER_EACH(first, &fiber_all, in_all)
+    {
         const struct fiber *at = first;
         /* A thread may wait on a mutex that it locked itself, for another to unlock. */
-        for (size_t steps = 0; at && at->deadline == NEVER && steps < MIN(fiber_all.len, 16); steps++) {
+        for (size_t steps = 0; at && at->deadline == NEVER && steps < MIN(fiber_all.len, 16);
+             steps++) {
             at = certain_blocker(at);
             if (at == first && steps > 0)
                 return true;

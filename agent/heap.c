@@ -106,7 +106,8 @@ static uint64_t room_in(const struct slot *slot)
     return slot->size - sizeof *slot->trailer;
 }
 
-static _Noreturn void report(enum rf_misuse misuse, const struct slot *slot, struct rf_ending ending)
+static _Noreturn void report(enum rf_misuse misuse, const struct slot *slot,
+                             struct rf_ending ending)
 {
     ending.code = misuse;
     ending.object = slot->start;
@@ -118,7 +119,8 @@ void heap_check(uint64_t address, uint64_t size, enum rf_access access)
 {
     struct slot slot = slot_around(address);
     if (has_state(&slot, FREED) && address - slot.start < slot.trailer->size)
-        report(RF_USE_AFTER_FREE, &slot, (struct rf_ending){ .address = address, .size = size, .access = access });
+        report(RF_USE_AFTER_FREE, &slot,
+               (struct rf_ending){ .address = address, .size = size, .access = access });
 }
 
 static bool add_spans(uint32_t size_class)
@@ -126,7 +128,8 @@ static bool add_spans(uint32_t size_class)
     uint64_t size = size_of_class(size_class), count = ROUND_UP(size, SPAN) / SPAN;
     uint64_t start = RF_HEAP + span_count * SPAN;
     /* One more, for string functions that read ahead. */
-    if (span_count + count + 1 > COUNT_OF(heap.spans) || !memory_grow(&area, RF_HEAP, start + (count + 1) * SPAN))
+    if (span_count + count + 1 > COUNT_OF(heap.spans) ||
+        !memory_grow(&area, RF_HEAP, start + (count + 1) * SPAN))
         return false;
     for (uint64_t i = 0; i < count; i++)
         heap.spans[span_count++] = (struct span){ size_class, (uint32_t)i };
@@ -140,14 +143,16 @@ static struct slot take_recycled(uint32_t size_class)
 {
     struct size_class *pool = &heap.classes[size_class];
     struct slot slot = slot_around(pool->free_list);
-    bool sound = slot.start == pool->free_list && slot.size_class == size_class && has_state(&slot, FREED);
+    bool sound =
+        slot.start == pool->free_list && slot.size_class == size_class && has_state(&slot, FREED);
     pool->free_list = sound ? ((const uint64_t *)slot.start)[1] : 0;
     return sound ? slot : (struct slot){ 0 };
 }
 
 static uint64_t allocate(uint64_t size, uint64_t alignment, bool zeroed)
 {
-    if (size > MAX_SLOT - sizeof(struct trailer) || alignment > SPAN || (alignment & (alignment - 1)))
+    if (size > MAX_SLOT - sizeof(struct trailer) || alignment > SPAN ||
+        (alignment & (alignment - 1)))
         return 0;
     uint32_t size_class = class_for(MAX(size + sizeof(struct trailer), alignment));
     while (alignment > 16 && size_of_class(size_class) % alignment)
@@ -196,7 +201,8 @@ static void release(const struct slot *slot)
         record_event(RF_EVENT_FREE, slot->start, MAX((uint64_t)slot->trailer->size, 1));
     set_state(slot, FREED);
     ((uint64_t *)slot->start)[0] = ((uint64_t *)slot->start)[1] = POISON;
-    while (quarantine_tail - quarantine_head == QUARANTINE_OBJECTS || quarantine_bytes > QUARANTINE_BYTES)
+    while (quarantine_tail - quarantine_head == QUARANTINE_OBJECTS ||
+           quarantine_bytes > QUARANTINE_BYTES)
         recycle_oldest();
     quarantine[quarantine_tail++ % QUARANTINE_OBJECTS] = slot->start;
     quarantine_bytes += slot->size;
@@ -251,7 +257,8 @@ bool heap_serve(enum rf_site_kind function)
     case RF_SITE_MALLOC:
         return answer_with_new(r[RF_RDI], 0, false);
     case RF_SITE_CALLOC:
-        return !__builtin_mul_overflow(r[RF_RDI], r[RF_RSI], &size) && answer_with_new(size, 0, true);
+        return !__builtin_mul_overflow(r[RF_RDI], r[RF_RSI], &size) &&
+               answer_with_new(size, 0, true);
     case RF_SITE_MEMALIGN:
         return r[RF_RDI] && answer_with_new(r[RF_RSI], r[RF_RDI], false);
     case RF_SITE_POSIX_MEMALIGN:

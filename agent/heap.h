@@ -1,7 +1,8 @@
 /* The agent stands in for glibc's allocator, in every kind of run. That gives each address an
  * object and each object a state without a second table, keeps freed memory out of use for a
  * while, and spares every thread its own arena. Objects get at least the room that glibc would
- * give them. A request that the agent declines, and a pointer that is not its own, go on to glibc. */
+ * give them. A request that the agent declines, and a pointer that is not its own, go on to glibc.
+ */
 #pragma once
 
 #include "agent/sys.h"

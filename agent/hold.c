@@ -92,7 +92,8 @@ void hold_release(struct fiber *fiber)
 static void meet_condition(uint32_t index)
 {
     met[index] = true;
-    FIBER_EACH(fiber, &held, in_queue) {
+    FIBER_EACH(fiber, &held, in_queue)
+    {
         if (fiber->slowdown == index) {
             run_result.holds_met++;
             hold_release(fiber);
@@ -124,7 +125,8 @@ static void stop_at_mark(uint32_t index)
 }
 
 /* Acts on all but a hold, which it returns. */
-static const struct watch *act_on_watches(uint32_t site, uint64_t arrival, const struct watch **buffer)
+static const struct watch *act_on_watches(uint32_t site, uint64_t arrival,
+                                          const struct watch **buffer)
 {
     const struct watch *hold = NULL;
     for (uint32_t i = probe_watch(site)->first_watch; i; i = watches[i].next) {
@@ -203,9 +205,11 @@ bool hold_any(void)
 
 bool hold_end_oldest_short_of(uint64_t deadline_ns)
 {
-    FIBER_EACH(fiber, &held, in_queue) {
+    FIBER_EACH(fiber, &held, in_queue)
+    {
         /* No store stays buffered while the machine sleeps. */
-        if (deadline_ns == NEVER || expiry_ns(fiber) < deadline_ns || store_buffer_is_hiding(fiber)) {
+        if (deadline_ns == NEVER || expiry_ns(fiber) < deadline_ns ||
+            store_buffer_is_hiding(fiber)) {
             hold_release(fiber);
             return true;
         }
@@ -216,7 +220,8 @@ bool hold_end_oldest_short_of(uint64_t deadline_ns)
 uint64_t hold_end_expired(void)
 {
     uint64_t next = NEVER;
-    FIBER_EACH(fiber, &held, in_queue) {
+    FIBER_EACH(fiber, &held, in_queue)
+    {
         if (expiry_ns(fiber) <= clock_now_ns)
             hold_release(fiber);
         else
@@ -236,5 +241,5 @@ void hold_count_call(void)
 void hold_finish(void)
 {
     FIBER_EACH(fiber, &held, in_queue)
-        count_stall(fiber);
+    count_stall(fiber);
 }

@@ -25,6 +25,7 @@ bool hold_any(void);
 bool hold_end_oldest_short_of(uint64_t deadline_ns);
 /* Ends the holds that have reached their limit, and returns when the next will. */
 uint64_t hold_end_expired(void);
-/* No hold outlasts a fixed number of system calls, so a thread that polls cannot make it take long. */
+/* No hold outlasts a fixed number of system calls, so a thread that polls cannot make it take long.
+ */
 void hold_count_call(void);
 void hold_finish(void);

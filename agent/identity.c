@@ -22,7 +22,8 @@ bool identity_fill_random(uint64_t address, uint64_t len)
 
 bool identity_translate_pid(uint64_t *pid)
 {
-    bool is_own = (uint32_t)*pid == 0 || (uint32_t)*pid == RF_FIRST_TID || fiber_find((uint32_t)*pid);
+    bool is_own =
+        (uint32_t)*pid == 0 || (uint32_t)*pid == RF_FIRST_TID || fiber_find((uint32_t)*pid);
     *pid = 0;
     return is_own;
 }

@@ -19,8 +19,8 @@ struct list {
 #define LIST_ITEM(link, type, member) ((type *)list_container(link, offsetof(type, member)))
 
 /* The item may be removed in the loop's body. */
-#define LIST_EACH(item, list, type, member)                                             \
-    for (type *item = LIST_ITEM((list)->first, type, member), *next_##item;             \
+#define LIST_EACH(item, list, type, member)                                       \
+    for (type *item = LIST_ITEM((list)->first, type, member), *next_##item;       \
          item && (next_##item = LIST_ITEM((item)->member.next, type, member), 1); \
          (item) = next_##item)
 

@@ -81,7 +81,8 @@ static bool overlaps(uint64_t start, uint64_t end, uint64_t low, uint64_t high)
 
 static bool is_agents(uint64_t start, uint64_t end)
 {
-    return overlaps(start, end, RF_BASE, RF_MODULES) || overlaps(start, end, RF_MODULES_END, RF_HEAP);
+    return overlaps(start, end, RF_BASE, RF_MODULES) ||
+           overlaps(start, end, RF_MODULES_END, RF_HEAP);
 }
 
 static bool is_heap(uint64_t start, uint64_t end)
@@ -123,7 +124,8 @@ static void note_unmapped(uint64_t start, uint64_t end)
 static uint64_t place(uint64_t size, uint64_t flags)
 {
     /* The loader asks for each library with MAP_DENYWRITE, which means nothing else today. */
-    uint64_t near = flags & MAP_DENYWRITE ? range_set_first_gap(&claimed, RF_MODULES, RF_MODULES_END, size) : 0;
+    uint64_t near =
+        flags & MAP_DENYWRITE ? range_set_first_gap(&claimed, RF_MODULES, RF_MODULES_END, size) : 0;
     if (near)
         return near;
     if (flags & MAP_32BIT)
@@ -198,7 +200,8 @@ long on_mmap(struct call *call)
         return -ENOMEM;
     if (!(flags & MAP_ANONYMOUS) && !descriptor_use(call->arg[4], false))
         return -EBADF;
-    if ((flags & MAP_TYPE) != MAP_PRIVATE && ((flags & MAP_ANONYMOUS) || (call->arg[2] & PROT_WRITE)))
+    if ((flags & MAP_TYPE) != MAP_PRIVATE &&
+        ((flags & MAP_ANONYMOUS) || (call->arg[2] & PROT_WRITE)))
         run_need_snapshot();
     if ((flags & MAP_FIXED_NOREPLACE) && !is_free(hint, size))
         return -EEXIST;

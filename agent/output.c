@@ -30,7 +30,8 @@ void output_note_snapshot(void)
 {
     for (int stream = 0; stream < 2; stream++) {
         bytes_at_snapshot[stream] = shared.output_bytes[stream];
-        memcpy(tail_at_snapshot[stream], BULK->output[stream], MIN(bytes_at_snapshot[stream], RF_OUTPUT_TAIL));
+        memcpy(tail_at_snapshot[stream], BULK->output[stream],
+               MIN(bytes_at_snapshot[stream], RF_OUTPUT_TAIL));
     }
 }
 
@@ -38,7 +39,8 @@ void output_rewind(void)
 {
     for (int stream = 0; stream < 2; stream++) {
         if (shared.output_bytes[stream] > shared.launch.output_size)
-            memcpy(BULK->output[stream], tail_at_snapshot[stream], MIN(bytes_at_snapshot[stream], RF_OUTPUT_TAIL));
+            memcpy(BULK->output[stream], tail_at_snapshot[stream],
+                   MIN(bytes_at_snapshot[stream], RF_OUTPUT_TAIL));
         shared.output_bytes[stream] = bytes_at_snapshot[stream];
     }
 }

@@ -14,7 +14,8 @@
 static bool read_path(uint64_t address, struct path_buffer *buffer)
 {
     for (size_t done = 0; address && done < sizeof buffer->text - 1;) {
-        size_t part = MIN(64, MIN(RF_PAGE - (address + done) % RF_PAGE, sizeof buffer->text - 1 - done));
+        size_t part =
+            MIN(64, MIN(RF_PAGE - (address + done) % RF_PAGE, sizeof buffer->text - 1 - done));
         buffer->text[done] = '\0';
         if (!sys_copy(buffer->text + done, (const void *)(address + done), part))
             return false;
@@ -140,7 +141,8 @@ long on_open(struct call *call)
     uint64_t flags = is_creat ? O_CREAT | O_WRONLY | O_TRUNC : (uint32_t)arg[1];
     struct path_buffer name;
     read_path(arg[0], &name);
-    if (is(name.text, "/sys/devices/system/cpu/online") || is(name.text, "/sys/devices/system/cpu/possible"))
+    if (is(name.text, "/sys/devices/system/cpu/online") ||
+        is(name.text, "/sys/devices/system/cpu/possible"))
         return descriptor_opened(identity_open_cpu_list(flags), 0);
     if (flags & (O_ACCMODE | O_CREAT | O_TRUNC))
         note_change(name.text);

@@ -162,7 +162,8 @@ bool probe_arrive(uint32_t site)
     }
     struct tally *tally = count_arrival(site, state);
     self->arrival = tally->count;
-    self->logs = (run_flags & RF_PLAN_RECORD) && record_is_due(&shared.sites[site], tally, tally->count == state->turn_start + 1);
+    self->logs = (run_flags & RF_PLAN_RECORD) &&
+                 record_is_due(&shared.sites[site], tally, tally->count == state->turn_start + 1);
     set_countdown(site, state, tally);
     if (!watched || !obey_plan(site, state, tally->count))
         return false;

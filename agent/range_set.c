@@ -22,7 +22,8 @@ static struct range *splice(struct range_set *set, uint64_t from, uint64_t to, u
     if (set->len + count - (to - from) > RANGE_SET_CAPACITY)
         run_refuse(RF_TOO_MANY_MAPPINGS, 0);
     if (from + count != to && to < set->len)
-        memmove(&set->ranges[from + count], &set->ranges[to], (set->len - to) * sizeof *set->ranges);
+        memmove(&set->ranges[from + count], &set->ranges[to],
+                (set->len - to) * sizeof *set->ranges);
     set->len += count - (to - from);
     return &set->ranges[from];
 }

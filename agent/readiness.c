@@ -14,7 +14,8 @@
 
 static struct list waiters;
 
-enum wake readiness_wait(enum rf_wait wait, struct pollfd *polled, uint32_t count, uint64_t deadline_ns)
+enum wake readiness_wait(enum rf_wait wait, struct pollfd *polled, uint32_t count,
+                         uint64_t deadline_ns)
 {
     struct pollfd first = { .fd = -1 };
     if (count)
@@ -28,7 +29,8 @@ enum wake readiness_wait(enum rf_wait wait, struct pollfd *polled, uint32_t coun
 static bool wake_ready(bool unsure_too)
 {
     bool woke = false;
-    FIBER_EACH(fiber, &waiters, in_waiters) {
+    FIBER_EACH(fiber, &waiters, in_waiters)
+    {
         if (fiber->polled ? SYS(poll, fiber->polled, fiber->polled_count, 0) != 0 : unsure_too) {
             sched_wake(fiber, WAKE_WOKEN);
             woke = true;
@@ -51,7 +53,8 @@ bool readiness_settle(void)
 {
     if (!readiness_awaits_outside() || hold_any())
         return wake_ready(false);
-    uint64_t patience_ms = MIN(clock_left_until(clock_next_deadline()) / NS_PER_MS, OUTSIDE_PATIENCE_MS);
+    uint64_t patience_ms =
+        MIN(clock_left_until(clock_next_deadline()) / NS_PER_MS, OUTSIDE_PATIENCE_MS);
     for (uint64_t waited_ms = 0; !wake_ready(false); waited_ms++) {
         if (waited_ms == patience_ms)
             return false;
@@ -66,7 +69,8 @@ static uint64_t deadline_after_ms(int timeout_ms)
 }
 
 /* Makes `call`, whose timeout is zero, until it reports something. */
-static long wait_until_ready(struct call *call, struct pollfd *polled, uint32_t count, uint64_t deadline_ns)
+static long wait_until_ready(struct call *call, struct pollfd *polled, uint32_t count,
+                             uint64_t deadline_ns)
 {
     for (;;) {
         long ready = sys_forward(call);
@@ -97,7 +101,9 @@ long on_poll(struct call *call)
 long on_epoll_wait(struct call *call)
 {
     uint64_t deadline = deadline_after_ms((int)call->arg[3]);
-    long error = call->number == __NR_epoll_pwait2 ? clock_read_deadline(call->arg[3], CLOCK_RELATIVE, &deadline) : 0;
+    long error = call->number == __NR_epoll_pwait2
+                     ? clock_read_deadline(call->arg[3], CLOCK_RELATIVE, &deadline)
+                     : 0;
     if (error || (call->number != __NR_epoll_wait && (error = signals_mask_for_call(call->arg[4]))))
         return error;
     struct pollfd set = { .fd = (int)call->arg[0], .events = POLLIN };
@@ -172,7 +178,8 @@ long on_select(struct call *call)
         result = SYS(select, limit, call->arg[1], call->arg[2], call->arg[3], &zero);
         if (result != 0)
             break;
-        why = readiness_wait(RF_WAIT_DESCRIPTOR, listed ? polled : NULL, listed ? count : 0, deadline);
+        why = readiness_wait(RF_WAIT_DESCRIPTOR, listed ? polled : NULL, listed ? count : 0,
+                             deadline);
         result = why == WAKE_INTERRUPTED ? -EINTR : 0;
         for (int i = 0; i < 3 && why != WAKE_TIMED_OUT; i++)
             if (call->arg[1 + i])

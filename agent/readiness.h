@@ -7,7 +7,8 @@
 #include "agent/fiber.h"
 
 /* Parks until one of `polled` is ready; with none given, until anything may have changed. */
-enum wake readiness_wait(enum rf_wait wait, struct pollfd *polled, uint32_t count, uint64_t deadline_ns);
+enum wake readiness_wait(enum rf_wait wait, struct pollfd *polled, uint32_t count,
+                         uint64_t deadline_ns);
 void readiness_changed(void);
 /* When no thread can run: gives the world outside its chance to answer. True if a thread woke. */
 bool readiness_settle(void);

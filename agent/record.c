@@ -29,7 +29,8 @@ bool record_is_due(const struct rf_site *site, struct tally *tally, bool first_i
 {
     /* What a thread does just after others have run is what a race is made of. */
     if (tally->count < tally->next_logged)
-        return first_in_turn && shared.event_count < allowances[2].events && tally->count <= UINT32_MAX;
+        return first_in_turn && shared.event_count < allowances[2].events &&
+               tally->count <= UINT32_MAX;
     bool matters = (site->flags & RF_SITE_SHARED) || (site->access & RF_LOCKED) ||
                    site->kind >= RF_SITE_SYSCALL;
     uint64_t allowed = 0;

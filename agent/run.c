@@ -71,8 +71,8 @@ uint32_t run_describe_threads(bool all)
     if (self->in_all.list == &fiber_all || fiber_all.len == 0)
         describe(self, &BULK->threads[count++]);
     FIBER_EACH(fiber, &fiber_all, in_all)
-        if (all && fiber != self)
-            describe(fiber, &BULK->threads[count++]);
+    if (all && fiber != self)
+        describe(fiber, &BULK->threads[count++]);
     return count;
 }
 

@@ -1,6 +1,6 @@
-/* The life of a run. The process starts up plainly as far as the *snapshot*, to which every run goes
- * back. Its schedule takes effect at the *start*: the first thread or timer, which is never before
- * the snapshot. The run ends in run_end(), and the next one in the batch begins. */
+/* The life of a run. The process starts up plainly as far as the *snapshot*, to which every run
+ * goes back. Its schedule takes effect at the *start*: the first thread or timer, which is never
+ * before the snapshot. The run ends in run_end(), and the next one in the batch begins. */
 #pragma once
 
 #include "agent/fiber.h"

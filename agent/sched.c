@@ -71,7 +71,8 @@ static void check_only_timers_run(void)
     if (!shared.time_limit_ns || clock_now_ns < shared.time_limit_ns + run_result.stall_ns)
         return;
     bool blocked = false;
-    FIBER_EACH(fiber, &fiber_all, in_all) {
+    FIBER_EACH(fiber, &fiber_all, in_all)
+    {
         if (fiber->state != RF_PARKED)
             continue;
         if (fiber->deadline != NEVER && fiber->timeouts < PERIODIC_TIMEOUTS)
@@ -140,7 +141,8 @@ void sched_wake(struct fiber *fiber, enum wake why)
 
 uint64_t sched_wake_sleepers(void)
 {
-    FIBER_EACH(fiber, &sleepers, in_sleepers) {
+    FIBER_EACH(fiber, &sleepers, in_sleepers)
+    {
         if (fiber->deadline > clock_now_ns)
             return fiber->deadline;
         sched_wake(fiber, WAKE_TIMED_OUT);
@@ -194,7 +196,7 @@ static void check_for_hang(void)
         if (digests[i] != digest)
             continue;
         FIBER_EACH(fiber, &ready, in_queue)
-            fiber->state = RF_SPINNING;
+        fiber->state = RF_SPINNING;
         end_stuck(RF_END_HANG);
     }
     digests[digest_count++ % COUNT_OF(digests)] = digest;

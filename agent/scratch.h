@@ -24,10 +24,10 @@ struct site_state {
     uint32_t first_watch; /* hold.c's */
     uint16_t yield;       /* 1 + an index in rf_shared.yields */
     bool checked, is_step;
-    uint8_t repeats;   /* spin.c's: samples in a row with the same registers */
-    uint32_t tally;    /* the running thread's, while the countdown is set for it */
-    uint32_t stride;   /* what the countdown was set to */
-    uint32_t seen_at;  /* spin.c's: the turn's sample count at the last sample */
+    uint8_t repeats;     /* spin.c's: samples in a row with the same registers */
+    uint32_t tally;      /* the running thread's, while the countdown is set for it */
+    uint32_t stride;     /* what the countdown was set to */
+    uint32_t seen_at;    /* spin.c's: the turn's sample count at the last sample */
     uint64_t turn_start; /* the tally's count when the thread's turn began */
     uint64_t last_address, last_hash;
 };

@@ -28,8 +28,9 @@ struct signal_frame {
 _Static_assert(sizeof(struct signal_frame) == 440, "not the kernel's layout");
 
 /* The order of the registers in struct sigcontext. */
-static const uint8_t frame_order[16] = { RF_R8,  RF_R9,  RF_R10, RF_R11, RF_R12, RF_R13, RF_R14, RF_R15,
-                                         RF_RDI, RF_RSI, RF_RBP, RF_RBX, RF_RDX, RF_RAX, RF_RCX, RF_RSP };
+static const uint8_t frame_order[16] = { RF_R8,  RF_R9,  RF_R10, RF_R11, RF_R12, RF_R13,
+                                         RF_R14, RF_R15, RF_RDI, RF_RSI, RF_RBP, RF_RBX,
+                                         RF_RDX, RF_RAX, RF_RCX, RF_RSP };
 
 static bool is_on_alt_stack(void)
 {
@@ -137,9 +138,11 @@ long on_rt_sigreturn(struct call *call)
     for (size_t i = 0; i < COUNT_OF(frame_order); i++)
         self->regs.r[frame_order[i]] = frame.r[i];
     self->regs.rip = frame.rip;
-    self->regs.flags = (self->regs.flags & ~(uint64_t)FLAGS_RESTORED) | (frame.flags & FLAGS_RESTORED);
-    bool has_vectors = frame.vector_state &&
-                       sys_copy(self->vector_state, (const void *)frame.vector_state, fiber_vector_size());
+    self->regs.flags =
+        (self->regs.flags & ~(uint64_t)FLAGS_RESTORED) | (frame.flags & FLAGS_RESTORED);
+    bool has_vectors =
+        frame.vector_state &&
+        sys_copy(self->vector_state, (const void *)frame.vector_state, fiber_vector_size());
     fiber_clean_vectors(has_vectors ? ~(uint64_t)0 : 0);
     fiber_load_vectors();
     set_alt_stack(frame.alt_stack);

@@ -12,7 +12,7 @@
 
 #define UNBLOCKABLE (signal_bit(SIGKILL) | signal_bit(SIGSTOP))
 /* Stopping is among them: someone would have continued the process. */
-#define IGNORED_BY_DEFAULT                                                                  \
+#define IGNORED_BY_DEFAULT                                                                   \
     (signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) | signal_bit(SIGWINCH) | \
      signal_bit(SIGSTOP) | signal_bit(SIGTSTP) | signal_bit(SIGTTIN) | signal_bit(SIGTTOU))
 
@@ -47,8 +47,8 @@ static void dequeue(const struct pending *entry)
 static struct fiber *choose_receiver(int number)
 {
     FIBER_EACH(fiber, &fiber_all, in_all)
-        if (accepts(fiber, number))
-            return fiber;
+    if (accepts(fiber, number))
+        return fiber;
     return NULL;
 }
 
@@ -69,9 +69,11 @@ long signals_send(struct fiber *to, struct signal_info info)
         return 0;
     for (uint32_t i = 0; i < queued; i++) {
         const struct pending *entry = &queue[i];
-        bool merges = info.number < SIGRTMIN || (info.code == SI_TIMER && entry->info.code == SI_TIMER &&
-                                                 entry->info.timer == info.timer);
-        if (merges && entry->info.number == info.number && (to ? entry->receiver == to && !entry->for_process : entry->for_process))
+        bool merges =
+            info.number < SIGRTMIN || (info.code == SI_TIMER && entry->info.code == SI_TIMER &&
+                                       entry->info.timer == info.timer);
+        if (merges && entry->info.number == info.number &&
+            (to ? entry->receiver == to && !entry->for_process : entry->for_process))
             return 1;
     }
     if (queued == COUNT_OF(queue))
@@ -113,12 +115,15 @@ static void enter_handler(const struct signal_info *info)
     store_buffer_close();
     if (!signal_frame_push(info, &action, outer_mask))
         die_of(&(struct signal_info){ .number = SIGSEGV, .code = SI_KERNEL });
-    signals_set_mask(self->mask | action.mask | (action.flags & SA_NODEFER ? 0 : signal_bit(info->number)));
+    signals_set_mask(self->mask | action.mask |
+                     (action.flags & SA_NODEFER ? 0 : signal_bit(info->number)));
 }
 
 void signals_raise_fault(const struct rf_fault *fault)
 {
-    struct signal_info info = { .number = (int)fault->signal, .code = (int)fault->code, .address = fault->address };
+    struct signal_info info = { .number = (int)fault->signal,
+                                .code = (int)fault->code,
+                                .address = fault->address };
     if (is_ignored(info.number) || (self->mask & signal_bit(info.number)))
         die_of(&info);
     enter_handler(&info);
@@ -130,7 +135,8 @@ static const struct pending *find_pending(uint64_t set)
     const struct pending *found = NULL;
     for (uint32_t i = 0; i < queued; i++) {
         const struct pending *entry = &queue[i];
-        if ((entry->receiver == self || !entry->receiver) && (set & signal_bit(entry->info.number)) &&
+        if ((entry->receiver == self || !entry->receiver) &&
+            (set & signal_bit(entry->info.number)) &&
             (!found || entry->info.number < found->info.number))
             found = entry;
     }
@@ -145,7 +151,8 @@ bool signals_are_due(void)
 bool signals_restart_calls(void)
 {
     const struct pending *entry = find_pending(~self->mask);
-    return !entry || is_ignored(entry->info.number) || (actions[entry->info.number].flags & SA_RESTART);
+    return !entry || is_ignored(entry->info.number) ||
+           (actions[entry->info.number].flags & SA_RESTART);
 }
 
 bool signals_deliver(void)
@@ -259,7 +266,9 @@ long on_rt_sigsuspend(struct call *call)
 long on_rt_sigtimedwait(struct call *call)
 {
     uint64_t set, deadline;
-    long error = PEEK(&set, call->arg[0]) ? clock_read_deadline(call->arg[2], CLOCK_RELATIVE, &deadline) : -EFAULT;
+    long error = PEEK(&set, call->arg[0])
+                     ? clock_read_deadline(call->arg[2], CLOCK_RELATIVE, &deadline)
+                     : -EFAULT;
     if (error)
         return error;
     set &= ~UNBLOCKABLE;

@@ -22,7 +22,8 @@ uint64_t socket_deadline(uint64_t fd, short events)
 {
     time_value timeout = { 0 };
     if (descriptor_classify(fd) & FD_SOCKET)
-        get_option(fd, events == POLLIN ? SO_RCVTIMEO_OLD : SO_SNDTIMEO_OLD, &timeout, sizeof timeout);
+        get_option(fd, events == POLLIN ? SO_RCVTIMEO_OLD : SO_SNDTIMEO_OLD, &timeout,
+                   sizeof timeout);
     uint64_t span_ns = (uint64_t)timeout.tv_sec * NS_PER_S + (uint64_t)timeout.tv_usec * 1000;
     return span_ns ? clock_deadline_of(span_ns, CLOCK_RELATIVE) : NEVER;
 }
@@ -43,11 +44,13 @@ void socket_note_received(uint64_t message_address)
     } header;
     if (!PEEK(&message, message_address))
         return;
-    for (uint64_t at = 0; at + sizeof header <= message.control_len && PEEK(&header, message.control + at) &&
-                          header.len >= sizeof header;
+    for (uint64_t at = 0; at + sizeof header <= message.control_len &&
+                          PEEK(&header, message.control + at) && header.len >= sizeof header;
          at += ROUND_UP(header.len, 8)) {
         int fd;
-        for (uint64_t i = sizeof header; header.level == SOL_SOCKET && header.type == SCM_RIGHTS && i < header.len; i += sizeof fd)
+        for (uint64_t i = sizeof header;
+             header.level == SOL_SOCKET && header.type == SCM_RIGHTS && i < header.len;
+             i += sizeof fd)
             if (PEEK(&fd, message.control + at + i))
                 descriptor_opened(fd, 0);
     }

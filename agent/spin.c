@@ -18,7 +18,9 @@
 
 /* Each shared access in a spin yields, and at its own pace. Otherwise a loop that takes a lock
  * could always be holding it when it gives way. */
-static const uint8_t periods[] = { 31, 37, 41, 43, 47, 53, 59, 67, 71, 73, 79, 83, 89, 97, 101, 103 };
+static const uint8_t periods[] = {
+    31, 37, 41, 43, 47, 53, 59, 67, 71, 73, 79, 83, 89, 97, 101, 103
+};
 
 static uint64_t work_at_start;
 static uint32_t samples, last_move; /* last_move: the sample at which an address last changed */
@@ -35,7 +37,8 @@ uint64_t spin_hash_thread(void)
     PEEK(&stack, self->regs.r[RF_RSP] - sizeof stack / 2);
     uint64_t hash = 0;
     for (size_t i = 0; i < COUNT_OF(self->regs.r); i++)
-        hash = (hash << 7 | hash >> 57) + (self->regs.r[i] + stack[2 * i] * 3 + stack[2 * i + 1] * 5) * MIX_GOLDEN;
+        hash = (hash << 7 | hash >> 57) +
+               (self->regs.r[i] + stack[2 * i] * 3 + stack[2 * i + 1] * 5) * MIX_GOLDEN;
     return hash;
 }
 
@@ -64,11 +67,12 @@ static void report_spin(void)
     want(self->site, periods[0], SPIN_TICK_NS);
     bool writes = false;
     for (int pass = 0; pass < 2; pass++) {
-        for (uint32_t i = probe_count_armed(); i-- > 0 && shared.wanted_count < COUNT_OF(periods);) {
+        for (uint32_t i = probe_count_armed();
+             i-- > 0 && shared.wanted_count < COUNT_OF(periods);) {
             uint32_t site = SCRATCH->armed[i];
             const struct site_state *state = &SCRATCH->sites[site];
-            if (!is_in_loop(site, arrivals / 8) || state->seen_at < last_move || !state->last_address ||
-                probe_is_own_stack(state->last_address))
+            if (!is_in_loop(site, arrivals / 8) || state->seen_at < last_move ||
+                !state->last_address || probe_is_own_stack(state->last_address))
                 continue;
             writes |= shared.sites[site].access & RF_WRITE;
             if (pass == 1 && writes && site != self->site)

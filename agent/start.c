@@ -69,7 +69,8 @@ static void map_stack(void)
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_GROWSDOWN;
     must(SYS(mmap, top - 0x21000, 0x21000, PROT_READ | PROT_WRITE, flags, -1));
     must(sys_map_zeros(top, VECTOR_ROOM + STRING_ROOM, PROT_READ | PROT_WRITE));
-    memory_claim(top - MIN(PAGE_UP(limit.rlim_cur), MAX_STACK_SIZE), top + VECTOR_ROOM + STRING_ROOM);
+    memory_claim(top - MIN(PAGE_UP(limit.rlim_cur), MAX_STACK_SIZE),
+                 top + VECTOR_ROOM + STRING_ROOM);
 }
 
 static uint64_t copy_string(char **room, uint64_t from)

@@ -9,7 +9,8 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Variables are rewound with the target unless marked KEPT. TABLE keeps a large one out of the way. */
+/* Variables are rewound with the target unless marked KEPT. TABLE keeps a large one out of the way.
+ */
 #define KEPT __attribute__((section(".bss.kept")))
 #define TABLE __attribute__((section(".bss.table")))
 
@@ -36,7 +37,7 @@ struct call {
 #define ERESTARTSYS 512
 
 long sys_raw(uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f, long number);
-#define SYS_PADDED(number, a, b, c, d, e, f, ...)                                             \
+#define SYS_PADDED(number, a, b, c, d, e, f, ...)                                      \
     sys_raw((uint64_t)(a), (uint64_t)(b), (uint64_t)(c), (uint64_t)(d), (uint64_t)(e), \
             (uint64_t)(f), number)
 #define SYS(name, ...) SYS_PADDED(__NR_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)

@@ -99,7 +99,8 @@ static long serve(const struct rule *rule, struct call *call)
 void syscalls_serve(void)
 {
     uint64_t *r = self->regs.r;
-    struct call call = { (int)r[RF_RAX], { r[RF_RDI], r[RF_RSI], r[RF_RDX], r[RF_R10], r[RF_R8], r[RF_R9] } };
+    struct call call = { (int)r[RF_RAX],
+                         { r[RF_RDI], r[RF_RSI], r[RF_RDX], r[RF_R10], r[RF_R8], r[RF_R9] } };
     long result = -ENOSYS; /* for calls newer than the table, as an older kernel would say */
     if ((uint64_t)call.number < COUNT_OF(rules)) {
         const struct rule *rule = &rules[call.number];

@@ -58,7 +58,9 @@ uint64_t timer_fire_due(void)
         if (!timer->is_set || timer->kind == TIMER_SILENT)
             continue;
         if (timer->deadline <= clock_now_ns) {
-            uint64_t expiries = 1 + (timer->interval_ns ? (clock_now_ns - timer->deadline) / timer->interval_ns : 0);
+            uint64_t expiries =
+                1 +
+                (timer->interval_ns ? (clock_now_ns - timer->deadline) / timer->interval_ns : 0);
             timer->deadline = clock_add(timer->deadline, expiries * timer->interval_ns);
             timer->is_set = timer->interval_ns != 0;
             fire(timer, expiries);
@@ -72,7 +74,8 @@ uint64_t timer_fire_due(void)
 bool timer_any_single(void)
 {
     for (const struct timer *timer = timers; timer < timers + timer_end; timer++)
-        if (timer->is_set && timer->kind != TIMER_SILENT && !timer->interval_ns && timer->deadline != NEVER)
+        if (timer->is_set && timer->kind != TIMER_SILENT && !timer->interval_ns &&
+            timer->deadline != NEVER)
             return true;
     return false;
 }
@@ -83,7 +86,9 @@ static uint64_t time_left_ns(const struct timer *timer)
         return 0;
     if (timer->deadline > clock_now_ns)
         return timer->deadline - clock_now_ns;
-    return timer->interval_ns ? timer->interval_ns - (clock_now_ns - timer->deadline) % timer->interval_ns : 0;
+    return timer->interval_ns
+               ? timer->interval_ns - (clock_now_ns - timer->deadline) % timer->interval_ns
+               : 0;
 }
 
 /* A `value_ns` of 0 disarms it. */
@@ -121,7 +126,8 @@ long on_alarm(struct call *call)
 
 static long get_interval_timer(const struct timer *timer, uint64_t to)
 {
-    struct interval_value old = { clock_timeval(timer->interval_ns), clock_timeval(time_left_ns(timer)) };
+    struct interval_value old = { clock_timeval(timer->interval_ns),
+                                  clock_timeval(time_left_ns(timer)) };
     return POKE(to, &old) ? 0 : -EFAULT;
 }
 
@@ -144,7 +150,8 @@ long on_setitimer(struct call *call)
     uint64_t value_ns, interval_ns;
     if (call->arg[1] && !PEEK(&new, call->arg[1]))
         return -EFAULT;
-    if (!timer || !span_of_timeval(new.it_value, &value_ns) || !span_of_timeval(new.it_interval, &interval_ns))
+    if (!timer || !span_of_timeval(new.it_value, &value_ns) ||
+        !span_of_timeval(new.it_interval, &interval_ns))
         return -EINVAL;
     struct timer old = *timer;
     set(timer, value_ns, interval_ns, CLOCK_RELATIVE);
@@ -153,7 +160,8 @@ long on_setitimer(struct call *call)
 
 static struct timer *find_unused(void)
 {
-    for (struct timer *timer = timers + INTERVAL_TIMERS; timer < timers + COUNT_OF(timers); timer++) {
+    for (struct timer *timer = timers + INTERVAL_TIMERS; timer < timers + COUNT_OF(timers);
+         timer++) {
         if (timer->kind == TIMER_UNUSED) {
             timer_end = MAX(timer_end, (uint32_t)(timer - timers) + 1);
             return timer;
@@ -172,7 +180,8 @@ long on_timer_create(struct call *call)
     if (call->arg[1] && !PEEK(&event, call->arg[1]))
         return -EFAULT;
     bool silent = event.sigev_notify == SIGEV_NONE;
-    uint32_t tid = event.sigev_notify == SIGEV_THREAD_ID ? (uint32_t)event.sigev_notify_thread_id : 0;
+    uint32_t tid =
+        event.sigev_notify == SIGEV_THREAD_ID ? (uint32_t)event.sigev_notify_thread_id : 0;
     if (clock > CLOCK_TAI || (tid && !fiber_find(tid)) ||
         (!silent && (event.sigev_signo < 1 || event.sigev_signo > SIGNAL_COUNT)))
         return -EINVAL;
@@ -189,7 +198,8 @@ long on_timer_create(struct call *call)
 static struct timer *posix_timer(uint64_t id)
 {
     uint64_t index = (uint64_t)(uint32_t)id + INTERVAL_TIMERS;
-    bool exists = index < timer_end && (timers[index].kind == TIMER_SILENT || timers[index].kind == TIMER_SIGNALS);
+    bool exists = index < timer_end &&
+                  (timers[index].kind == TIMER_SILENT || timers[index].kind == TIMER_SIGNALS);
     return exists ? &timers[index] : NULL;
 }
 
@@ -205,7 +215,8 @@ static long get_time(const struct timer *timer, uint64_t to)
 {
     if (!timer)
         return -EINVAL;
-    struct itimerspec old = { clock_timespec(timer->interval_ns), clock_timespec(time_left_ns(timer)) };
+    struct itimerspec old = { clock_timespec(timer->interval_ns),
+                              clock_timespec(time_left_ns(timer)) };
     return POKE(to, &old) ? 0 : -EFAULT;
 }
 
@@ -215,7 +226,8 @@ static long set_time(struct timer *timer, const struct call *call)
     uint64_t value_ns, interval_ns;
     if (!PEEK(&new, call->arg[2]))
         return -EFAULT;
-    if (!timer || !clock_span_of(new.it_value, &value_ns) || !clock_span_of(new.it_interval, &interval_ns))
+    if (!timer || !clock_span_of(new.it_value, &value_ns) ||
+        !clock_span_of(new.it_interval, &interval_ns))
         return -EINVAL;
     struct timer old = *timer;
     set(timer, value_ns, interval_ns, call->arg[1] & TIMER_ABSTIME ? timer->clock : CLOCK_RELATIVE);
@@ -252,7 +264,8 @@ long on_timerfd_create(struct call *call)
     struct timer *timer = find_unused();
     long fd = timer ? SYS(eventfd2, 0, call->arg[1]) : -ENOMEM; /* the flags are the same */
     if (fd >= 0)
-        *timer = (struct timer){ .kind = TIMER_DESCRIPTOR, .clock = (int)call->arg[0], .fd = (int)fd };
+        *timer =
+            (struct timer){ .kind = TIMER_DESCRIPTOR, .clock = (int)call->arg[0], .fd = (int)fd };
     return descriptor_opened(fd, FD_TIMER);
 }
 

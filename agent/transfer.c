@@ -39,9 +39,11 @@ static struct buffers buffers_of(const struct call *call)
     case __NR_sendmsg:
     case __NR_recvmsg:
         PEEK(&message, call->arg[1]);
-        return (struct buffers){ .vector = message.vector, .count = MIN(message.count, UIO_MAXIOV) };
+        return (struct buffers){ .vector = message.vector,
+                                 .count = MIN(message.count, UIO_MAXIOV) };
     default:
-        return (struct buffers){ .vector = call->arg[1], .count = is_batch(call) ? 0 : MIN(call->arg[2], UIO_MAXIOV) };
+        return (struct buffers){ .vector = call->arg[1],
+                                 .count = is_batch(call) ? 0 : MIN(call->arg[2], UIO_MAXIOV) };
     }
 }
 
@@ -117,7 +119,8 @@ static long move_some(struct call call, short events, bool *blocks)
             *blocks = !asked_not_to && is_blocking(fd);
         /* A FIFO that has never had a writer reads as ended, but does not poll so. */
         struct pollfd polled = { .fd = (int)fd, .events = POLLIN };
-        bool too_early = result == 0 && !flags && events == POLLIN && call.arg[2] && SYS(poll, &polled, 1, 0) == 0;
+        bool too_early = result == 0 && !flags && events == POLLIN && call.arg[2] &&
+                         SYS(poll, &polled, 1, 0) == 0;
         if (!*blocks || (result != -EAGAIN && !too_early))
             return result;
         if ((result = transfer_await(fd, events)) != 0)
@@ -134,7 +137,9 @@ static long move_rest(struct call *call, const struct buffers *buffers, short ev
     for (uint64_t i = 0; i < buffers->count; i++) {
         struct iovec buffer = buffer_at(buffers, i);
         while (skip < buffer.iov_len) {
-            struct call next = { number, { call->arg[0], (uint64_t)buffer.iov_base + skip, buffer.iov_len - skip, flags ? *flags : 0 } };
+            struct call next = { number,
+                                 { call->arg[0], (uint64_t)buffer.iov_base + skip,
+                                   buffer.iov_len - skip, flags ? *flags : 0 } };
             bool blocks;
             readiness_changed();
             long moved = move_some(next, events, &blocks);
@@ -213,5 +218,7 @@ long on_splice(struct call *call)
         bool blocks;
         return move_some(*call, POLLOUT, &blocks);
     }
-    return (descriptor_classify(first) | descriptor_classify(second)) & FD_MAY_BLOCK ? -EINVAL : sys_forward(call);
+    return (descriptor_classify(first) | descriptor_classify(second)) & FD_MAY_BLOCK
+               ? -EINVAL
+               : sys_forward(call);
 }

@@ -73,7 +73,7 @@ static uint32_t list_candidates(bool with_self)
 {
     uint32_t count = 0, useful = 0;
     FIBER_EACH(fiber, hold_threads(), in_queue)
-        candidates[count++] = fiber;
+    candidates[count++] = fiber;
     if (with_self)
         candidates[count++] = self;
     for (uint32_t i = 0; i < count; i++)
@@ -142,7 +142,8 @@ bool walk_arrive(const struct rf_site *site)
         already_chosen = NULL;
         return false;
     }
-    shared.walked[shared.walked_count] = (struct rf_slowdown){ .at = here(), .limit_ns = walk->limit_ns };
+    shared.walked[shared.walked_count] =
+        (struct rf_slowdown){ .at = here(), .limit_ns = walk->limit_ns };
     hold_self(shared.walked_count++);
     return true;
 }
@@ -156,7 +157,9 @@ bool walk_choose_next(void)
     struct rf_slowdown *slowdown = &shared.walked[next->slowdown];
     already_chosen = NULL;
     slowdown->until = self->state == RF_HELD ? RF_UNTIL_ARRIVES : RF_UNTIL_STOPS;
-    slowdown->other = self->state == RF_HELD ? here() : (struct rf_point){ .thread = self->id, .arrival = self->stops };
+    slowdown->other = self->state == RF_HELD
+                          ? here()
+                          : (struct rf_point){ .thread = self->id, .arrival = self->stops };
     hold_release(next);
     return true;
 }

@@ -1,6 +1,7 @@
-/* A walk is a run in which the agent makes up the slowdowns as it goes. Every thread is held at each
- * of the batch's step sites, and whenever nothing else can run a chooser lets one take its step.
- * Each hold is written down with what ended it, so the same run can be had again as a plain plan. */
+/* A walk is a run in which the agent makes up the slowdowns as it goes. Every thread is held at
+ * each of the batch's step sites, and whenever nothing else can run a chooser lets one take its
+ * step. Each hold is written down with what ended it, so the same run can be had again as a plain
+ * plan. */
 #pragma once
 
 #include "agent/fiber.h"

@@ -38,7 +38,8 @@ struct shadow {
     VEC(struct cell) cells;
     VEC(struct use) uses;
     struct map cell_at, page_at, pair_at;
-    uint32_t *use_of; /* for each event, its use of the last granule where that had rivals, or its first */
+    uint32_t *use_of; /* for each event, its use of the last granule where that had rivals, or its
+                         first */
     uint64_t random;
 };
 
@@ -58,13 +59,15 @@ static struct cell *cell_for(struct shadow *shadow, uint64_t granule)
     uint64_t *number = map_slot(&shadow->cell_at, granule + 1);
     if (!*number) {
         uint64_t *in_page = map_slot(&shadow->page_at, granule / (PAGE / GRANULE) + 1);
-        VEC_PUSH(&shadow->cells, (struct cell){ .granule = granule, .next_in_page = (uint32_t)*in_page });
+        VEC_PUSH(&shadow->cells,
+                 (struct cell){ .granule = granule, .next_in_page = (uint32_t)*in_page });
         *number = *in_page = shadow->cells.len;
     }
     return &shadow->cells.items[*number - 1];
 }
 
-static void note_pair(struct shadow *shadow, const struct use *use, uint64_t place, uint32_t index, uint32_t thread)
+static void note_pair(struct shadow *shadow, const struct use *use, uint64_t place, uint32_t index,
+                      uint32_t thread)
 {
     struct conflicts *found = shadow->found;
     uint64_t key = (use->place * 3 + mix64(place)) | 1, number = map_get(&shadow->pair_at, key);
@@ -72,7 +75,8 @@ static void note_pair(struct shadow *shadow, const struct use *use, uint64_t pla
     if (!number && found->pairs.len < MAX_PAIRS) {
         bool first_counts = !lineage_orders(&shadow->lineage, use->actor / 2, use->first, thread);
         struct conflict first = { first_counts ? use->first : use->last, index };
-        VEC_PUSH(&found->pairs, (struct pair){ .instances = { first, nearest, nearest }, .count = 1 });
+        VEC_PUSH(&found->pairs,
+                 (struct pair){ .instances = { first, nearest, nearest }, .count = 1 });
         *map_slot(&shadow->pair_at, key) = found->pairs.len;
     }
     if (!number)
@@ -80,7 +84,8 @@ static void note_pair(struct shadow *shadow, const struct use *use, uint64_t pla
     struct pair *pair = &found->pairs.items[number - 1];
     const struct conflict *first = &pair->instances[INSTANCE_FIRST];
     const struct event *events = shadow->trace->events.items;
-    pair->has_twins |= events[first->earlier].thread != use->actor / 2 && events[first->later].thread == thread;
+    pair->has_twins |=
+        events[first->earlier].thread != use->actor / 2 && events[first->later].thread == thread;
     if (pair->instances[INSTANCE_LAST].later != index)
         pair->instances[INSTANCE_LAST] = nearest;
     if (mix_below(&shadow->random, ++pair->count) == 0)
@@ -104,7 +109,8 @@ static uint32_t own_use(struct shadow *shadow, struct cell *cell, struct use wan
 {
     for (uint32_t number = cell->uses; number; number = shadow->uses.items[number - 1].next) {
         const struct use *use = &shadow->uses.items[number - 1];
-        if (use->place == wanted.place && use->actor == wanted.actor && use->writes == wanted.writes)
+        if (use->place == wanted.place && use->actor == wanted.actor &&
+            use->writes == wanted.writes)
             return number;
     }
     thin_uses(shadow, cell, wanted.place);
@@ -113,11 +119,13 @@ static uint32_t own_use(struct shadow *shadow, struct cell *cell, struct use wan
     return cell->uses = (uint32_t)shadow->uses.len;
 }
 
-static void meet_others(struct shadow *shadow, const struct cell *cell, struct use *own, uint8_t bytes, uint32_t index)
+static void meet_others(struct shadow *shadow, const struct cell *cell, struct use *own,
+                        uint8_t bytes, uint32_t index)
 {
     for (uint32_t number = cell->uses; number; number = shadow->uses.items[number - 1].next) {
         struct use *other = &shadow->uses.items[number - 1];
-        if (other->actor == own->actor || !(other->writes || own->writes) || !(other->bytes & bytes) ||
+        if (other->actor == own->actor || !(other->writes || own->writes) ||
+            !(other->bytes & bytes) ||
             lineage_orders(&shadow->lineage, other->actor / 2, other->last, own->actor / 2))
             continue;
         other->rivals |= (uint64_t)1 << own->actor % 64;
@@ -130,7 +138,8 @@ static void note_reads_from(struct shadow *shadow, const struct cell *cell, uint
 {
     const struct event *events = shadow->trace->events.items, *read = &events[index];
     const struct event *write = cell->last_write ? &events[cell->last_write - 1] : NULL;
-    if (write && (read->flags & EVENT_READS) && event_actor(write) != event_actor(read) && events_conflict(write, read) &&
+    if (write && (read->flags & EVENT_READS) && event_actor(write) != event_actor(read) &&
+        events_conflict(write, read) &&
         !lineage_orders(&shadow->lineage, write->thread, cell->last_write - 1, read->thread))
         VEC_PUSH(&shadow->found->reads_from, (struct conflict){ cell->last_write - 1, index });
 }
@@ -139,14 +148,18 @@ static void touch_cell(struct shadow *shadow, struct cell *cell, uint32_t index)
 {
     const struct event *event = &shadow->trace->events.items[index];
     uint64_t start = cell->granule * GRANULE;
-    unsigned low = (unsigned)(MAX(event->address, start) - start), high = (unsigned)MIN(event->address + event->size - start, GRANULE);
+    unsigned low = (unsigned)(MAX(event->address, start) - start),
+             high = (unsigned)MIN(event->address + event->size - start, GRANULE);
     uint8_t bytes = (uint8_t)((1U << high) - (1U << low));
     if (event->kind == EVENT_ALLOCATE) {
         cell->uses = cell->last_write = 0;
         return;
     }
-    uint32_t number = own_use(shadow, cell, (struct use){ .place = event_place(event), .actor = event_actor(event),
-                                                         .first = index, .writes = event_writes(event) });
+    uint32_t number = own_use(shadow, cell,
+                              (struct use){ .place = event_place(event),
+                                            .actor = event_actor(event),
+                                            .first = index,
+                                            .writes = event_writes(event) });
     struct use *own = &shadow->uses.items[number - 1];
     meet_others(shadow, cell, own, bytes, index);
     if (!shadow->use_of[index] || own->rivals)
@@ -163,8 +176,10 @@ static void touch_range(struct shadow *shadow, uint32_t index, uint64_t first, u
     const uint64_t per_page = PAGE / GRANULE;
     size_t touched = 0;
     bool is_reset = shadow->trace->events.items[index].kind == EVENT_ALLOCATE;
-    for (uint64_t page = first / per_page; page <= MIN(last / per_page, first / per_page + MAX_RANGE_PAGES); page++) {
-        for (uint64_t number = map_get(&shadow->page_at, page + 1); number; number = shadow->cells.items[number - 1].next_in_page) {
+    for (uint64_t page = first / per_page;
+         page <= MIN(last / per_page, first / per_page + MAX_RANGE_PAGES); page++) {
+        for (uint64_t number = map_get(&shadow->page_at, page + 1); number;
+             number = shadow->cells.items[number - 1].next_in_page) {
             struct cell *cell = &shadow->cells.items[number - 1];
             if (cell->granule < first || cell->granule > last)
                 continue;
@@ -200,13 +215,15 @@ void conflicts_find(struct conflicts *conflicts, const struct trace *trace, uint
     for (uint32_t i = 0; i < trace->events.len; i++) {
         const struct event *event = &trace->events.items[i];
         lineage_advance(&shadow.lineage, event, i);
-        if (event->kind <= EVENT_FREE && event->size && event->site && event->address + event->size > event->address)
+        if (event->kind <= EVENT_FREE && event->size && event->site &&
+            event->address + event->size > event->address)
             touch(&shadow, i);
     }
     VEC_RESERVE(&conflicts->rivals, trace->events.len);
     conflicts->rivals.len = trace->events.len;
     for (size_t i = 0; i < trace->events.len; i++)
-        conflicts->rivals.items[i] = shadow.use_of[i] ? shadow.uses.items[shadow.use_of[i] - 1].rivals : 0;
+        conflicts->rivals.items[i] =
+            shadow.use_of[i] ? shadow.uses.items[shadow.use_of[i] - 1].rivals : 0;
 }
 
 void conflicts_free(struct conflicts *conflicts)

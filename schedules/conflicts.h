@@ -20,7 +20,8 @@ struct pair {
 
 struct conflicts {
     VEC(struct pair) pairs;
-    VEC(uint64_t) rivals; /* for each event, a bit for each actor (modulo 64) that it conflicts with */
+    VEC(uint64_t)
+        rivals; /* for each event, a bit for each actor (modulo 64) that it conflicts with */
     /* For each read that saw another actor's write: that write and it. */
     VEC(struct conflict) reads_from;
 };

@@ -32,12 +32,15 @@ void knowledge_free(struct knowledge *knowledge)
     map_free(&knowledge->site_heat);
 }
 
-static bool cover_order(struct knowledge *knowledge, const struct survey *survey, struct conflict conflict)
+static bool cover_order(struct knowledge *knowledge, const struct survey *survey,
+                        struct conflict conflict)
 {
-    const struct step *earlier = &survey->steps.items[conflict.earlier], *later = &survey->steps.items[conflict.later];
+    const struct step *earlier = &survey->steps.items[conflict.earlier],
+                      *later = &survey->steps.items[conflict.later];
     uint64_t first = event_place(&earlier->event), second = event_place(&later->event);
     bool one_way = first != second ? first < second : earlier->event.thread < later->event.thread;
-    uint64_t *seen = map_slot(&knowledge->orders, (mix64(first) + mix64(second)) | 1), before = *seen;
+    uint64_t *seen = map_slot(&knowledge->orders, (mix64(first) + mix64(second)) | 1),
+             before = *seen;
     *seen |= one_way ? ORDER_ONE_WAY : ORDER_OTHER_WAY;
     if (*seen == before || !step_matters(earlier) || !step_matters(later))
         return *seen != before;
@@ -53,7 +56,8 @@ static uint32_t cover(struct knowledge *knowledge, const struct survey *survey)
         for (int i = 0; i < (pair->count > 1 ? INSTANCE_COUNT : 1); i++)
             added += cover_order(knowledge, survey, pair->instances[i]);
     VEC_EACH(seen, &survey->reads_from) {
-        uint64_t key = event_place(&survey->steps.items[seen->earlier].event) * 3 + mix64(event_place(&survey->steps.items[seen->later].event));
+        uint64_t key = event_place(&survey->steps.items[seen->earlier].event) * 3 +
+                       mix64(event_place(&survey->steps.items[seen->later].event));
         added += !(*map_slot(&knowledge->reads_from, key | 1))++;
     }
     return added;
@@ -99,9 +103,11 @@ static void index_moves(struct base *base)
     for (uint32_t i = 0; !base->moves.len && i < base->survey.steps.len; i++)
         VEC_PUSH(&base->moves, i);
     if (base->moves.len)
-        qsort_r(base->moves.items, base->moves.len, sizeof *base->moves.items, compare_moves, steps);
+        qsort_r(base->moves.items, base->moves.len, sizeof *base->moves.items, compare_moves,
+                steps);
     for (uint32_t i = 0; i < base->moves.len; i++)
-        if (i == 0 || event_place(&steps[base->moves.items[i]].event) != event_place(&steps[base->moves.items[i - 1]].event))
+        if (i == 0 || event_place(&steps[base->moves.items[i]].event) !=
+                          event_place(&steps[base->moves.items[i - 1]].event))
             VEC_PUSH(&base->places, i);
     VEC_PUSH(&base->places, (uint32_t)base->moves.len);
 }
@@ -109,9 +115,11 @@ static void index_moves(struct base *base)
 /* The first base stays; of two others, the one that added less coverage goes. */
 static void make_room(struct knowledge *knowledge, size_t steps)
 {
-    while (knowledge->bases.len >= MAX_BASES || (knowledge->bases.len > 1 && knowledge->step_count + steps > MAX_KEPT_STEPS)) {
+    while (knowledge->bases.len >= MAX_BASES ||
+           (knowledge->bases.len > 1 && knowledge->step_count + steps > MAX_KEPT_STEPS)) {
         struct base **bases = knowledge->bases.items;
-        size_t a = 1 + knowledge_below(knowledge, knowledge->bases.len - 1), b = 1 + knowledge_below(knowledge, knowledge->bases.len - 1);
+        size_t a = 1 + knowledge_below(knowledge, knowledge->bases.len - 1),
+               b = 1 + knowledge_below(knowledge, knowledge->bases.len - 1);
         size_t victim = bases[a]->coverage <= bases[b]->coverage ? a : b;
         knowledge->step_count -= bases[victim]->survey.steps.len;
         base_free(bases[victim]);
@@ -119,7 +127,8 @@ static void make_room(struct knowledge *knowledge, size_t steps)
     }
 }
 
-enum novelty knowledge_add(struct knowledge *knowledge, const struct plan *plan, struct survey *survey, const struct base **kept)
+enum novelty knowledge_add(struct knowledge *knowledge, const struct plan *plan,
+                           struct survey *survey, const struct base **kept)
 {
     if (knowledge->behaviours.len >= MAX_BEHAVIOURS)
         map_clear(&knowledge->behaviours);

@@ -9,7 +9,7 @@
 struct base {
     struct plan plan;
     struct survey survey;
-    VEC(uint32_t) moves; /* the steps that matter, ordered by place */
+    VEC(uint32_t) moves;  /* the steps that matter, ordered by place */
     VEC(uint32_t) places; /* where each place's moves begin, and where the last one's end */
     uint32_t coverage;    /* the orders and reads-from pairs that it was the first to show */
     uint32_t uses;
@@ -31,8 +31,10 @@ struct knowledge {
 
 enum novelty { NOVELTY_NONE, NOVELTY_BEHAVIOUR, NOVELTY_COVERAGE };
 
-/* Takes the survey if it keeps it, and then gives the new base in `kept`, valid until the next call. */
-enum novelty knowledge_add(struct knowledge *knowledge, const struct plan *plan, struct survey *survey, const struct base **kept);
+/* Takes the survey if it keeps it, and then gives the new base in `kept`, valid until the next
+ * call. */
+enum novelty knowledge_add(struct knowledge *knowledge, const struct plan *plan,
+                           struct survey *survey, const struct base **kept);
 void knowledge_free(struct knowledge *knowledge);
 
 static inline uint64_t knowledge_below(struct knowledge *knowledge, uint64_t bound)

@@ -5,7 +5,8 @@
 void lineage_init(struct lineage *lineage, const struct trace *trace)
 {
     uint32_t width = (uint32_t)MIN(trace->threads.len, MAX_WIDTH);
-    *lineage = (struct lineage){ .width = width, .clocks = must_alloc((size_t)width * width, sizeof(uint32_t)) };
+    *lineage = (struct lineage){ .width = width,
+                                 .clocks = must_alloc((size_t)width * width, sizeof(uint32_t)) };
 }
 
 void lineage_free(struct lineage *lineage)
@@ -31,7 +32,8 @@ void lineage_advance(struct lineage *lineage, const struct event *event, uint32_
         follow(lineage, event->thread, event->size, index);
     } else if (event->kind == EVENT_END && event->address) {
         *map_slot(&lineage->ends, event->address) = event->thread + 1;
-    } else if (event->kind == EVENT_ACCESS && event->size == sizeof(uint32_t) && event->before == 0 && event->address) {
+    } else if (event->kind == EVENT_ACCESS && event->size == sizeof(uint32_t) &&
+               event->before == 0 && event->address) {
         uint64_t ended = map_get(&lineage->ends, event->address);
         if (ended && (event->flags & EVENT_WRITES))
             *map_slot(&lineage->ends, event->address) = 0;

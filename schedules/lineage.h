@@ -6,9 +6,10 @@
 #include "schedules/trace.h"
 
 struct lineage {
-    uint32_t width;   /* threads past this are taken to be ordered with nothing */
-    uint32_t *clocks; /* [a * width + b]: 1 + the last event of b that happened before a's present */
-    struct map ends;  /* the word that tells of a thread's end: 1 + that thread */
+    uint32_t width; /* threads past this are taken to be ordered with nothing */
+    uint32_t
+        *clocks;     /* [a * width + b]: 1 + the last event of b that happened before a's present */
+    struct map ends; /* the word that tells of a thread's end: 1 + that thread */
 };
 
 void lineage_init(struct lineage *lineage, const struct trace *trace);
@@ -17,7 +18,9 @@ void lineage_free(struct lineage *lineage);
 void lineage_advance(struct lineage *lineage, const struct event *event, uint32_t index);
 
 /* Whether event `index`, of thread `earlier`, must come before whatever `later` does now. */
-static inline bool lineage_orders(const struct lineage *lineage, uint32_t earlier, uint32_t index, uint32_t later)
+static inline bool lineage_orders(const struct lineage *lineage, uint32_t earlier, uint32_t index,
+                                  uint32_t later)
 {
-    return earlier < lineage->width && later < lineage->width && index < lineage->clocks[(size_t)later * lineage->width + earlier];
+    return earlier < lineage->width && later < lineage->width &&
+           index < lineage->clocks[(size_t)later * lineage->width + earlier];
 }

@@ -19,7 +19,8 @@ struct holder {
 
 static bool is_word_write(const struct event *event)
 {
-    return event->kind == EVENT_ACCESS && (event->flags & EVENT_WRITES) && event->size <= sizeof(uint32_t) && event->address;
+    return event->kind == EVENT_ACCESS && (event->flags & EVENT_WRITES) &&
+           event->size <= sizeof(uint32_t) && event->address;
 }
 
 static bool takes(const struct event *event)
@@ -37,14 +38,17 @@ static void classify_words(const struct trace *trace, struct map *words)
     VEC_EACH(event, &trace->events) {
         if (!is_word_write(event) || !(takes(event) || map_get(words, event->address)))
             continue;
-        uint64_t *word = map_slot(words, event->address), owner = (event->thread + 1ULL) << WORD_OWNER_SHIFT;
+        uint64_t *word = map_slot(words, event->address), owner = (event->thread + 1ULL)
+                                                                  << WORD_OWNER_SHIFT;
         uint64_t verdicts = *word & (WORD_RELEASED | WORD_DISQUALIFIED);
         if (event->after > MAX_SMALL_STATE && event->after < MIN_OWNER_ID)
             *word |= WORD_DISQUALIFIED;
         else if (takes(event))
             *word = verdicts | owner;
         else if (gives_back(event)) /* a sample may have missed the acquire */
-            *word |= *word - verdicts == owner ? WORD_RELEASED : trace->is_sampled ? 0 : WORD_DISQUALIFIED;
+            *word |= *word - verdicts == owner ? WORD_RELEASED
+                     : trace->is_sampled       ? 0
+                                               : WORD_DISQUALIFIED;
     }
 }
 
@@ -52,12 +56,14 @@ static void classify_words(const struct trace *trace, struct map *words)
 static bool is_lock(const struct map *words, uint64_t address, const struct event *event)
 {
     uint64_t word = address ? map_get(words, address) : 0;
-    return word && !(word & WORD_DISQUALIFIED) && ((word & WORD_RELEASED) || (event->flags & EVENT_IN_RUNTIME));
+    return word && !(word & WORD_DISQUALIFIED) &&
+           ((word & WORD_RELEASED) || (event->flags & EVENT_IN_RUNTIME));
 }
 
 static bool is_beside_lock(const struct map *words, const struct event *event)
 {
-    if ((event->flags & (EVENT_IN_RUNTIME | EVENT_IN_CALL)) != EVENT_IN_RUNTIME || event->size > sizeof(uint32_t))
+    if ((event->flags & (EVENT_IN_RUNTIME | EVENT_IN_CALL)) != EVENT_IN_RUNTIME ||
+        event->size > sizeof(uint32_t))
         return false;
     for (uint64_t offset = sizeof(uint32_t); offset < MUTEX_FIELDS; offset += sizeof(uint32_t))
         if (is_lock(words, event->address - offset, event))
@@ -70,12 +76,14 @@ static uint64_t bit_of(uint64_t address)
     return (uint64_t)1 << (mix64(address) & 63);
 }
 
-static void acquire(struct locks *locks, struct map *nested, const struct trace *trace, struct holder *holder, uint32_t index)
+static void acquire(struct locks *locks, struct map *nested, const struct trace *trace,
+                    struct holder *holder, uint32_t index)
 {
     const struct event *event = &trace->events.items[index];
     for (uint32_t i = 0; i < holder->count && locks->nestings.len < MAX_NESTINGS; i++) {
         uint64_t outer = trace->events.items[holder->acquires[i]].address;
-        if (outer != event->address && !(*map_slot(nested, mix_in(mix_in(outer, event->address), event->thread) | 1))++)
+        if (outer != event->address &&
+            !(*map_slot(nested, mix_in(mix_in(outer, event->address), event->thread) | 1))++)
             VEC_PUSH(&locks->nestings, (struct nesting){ outer, event->address, index });
     }
     if (holder->count == 0)
@@ -85,7 +93,8 @@ static void acquire(struct locks *locks, struct map *nested, const struct trace 
     holder->held |= bit_of(event->address);
 }
 
-static void release(struct locks *locks, const struct trace *trace, struct holder *holder, uint32_t index)
+static void release(struct locks *locks, const struct trace *trace, struct holder *holder,
+                    uint32_t index)
 {
     uint32_t kept = 0, before = holder->count;
     holder->held = 0;
@@ -107,7 +116,10 @@ static enum lock_role role_of(const struct map *words, const struct event *event
         return LOCK_UNRELATED;
     if (!is_lock(words, event->address, event))
         return is_beside_lock(words, event) ? LOCK_OTHER : LOCK_UNRELATED;
-    return !is_word_write(event) ? LOCK_OTHER : takes(event) ? LOCK_ACQUIRE : gives_back(event) ? LOCK_RELEASE : LOCK_OTHER;
+    return !is_word_write(event) ? LOCK_OTHER
+           : takes(event)        ? LOCK_ACQUIRE
+           : gives_back(event)   ? LOCK_RELEASE
+                                 : LOCK_OTHER;
 }
 
 void locks_find(struct locks *locks, const struct trace *trace)
@@ -127,7 +139,9 @@ void locks_find(struct locks *locks, const struct trace *trace)
             release(locks, trace, holder, i); /* in case a sample missed that */
             acquire(locks, &nested, trace, holder, i);
         }
-        locks->notes.items[i] = (struct lock_note){ holder->held, holder->count ? holder->section : LOCKS_NONE, LOCKS_NONE, role };
+        locks->notes.items[i] =
+            (struct lock_note){ holder->held, holder->count ? holder->section : LOCKS_NONE,
+                                LOCKS_NONE, role };
         if (role == LOCK_RELEASE)
             release(locks, trace, holder, i);
     }

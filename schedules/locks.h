@@ -7,7 +7,12 @@
 
 #define LOCKS_NONE UINT32_MAX
 
-enum lock_role { LOCK_UNRELATED, LOCK_ACQUIRE, LOCK_RELEASE, LOCK_OTHER /* on a lock's word or beside it */ };
+enum lock_role {
+    LOCK_UNRELATED,
+    LOCK_ACQUIRE,
+    LOCK_RELEASE,
+    LOCK_OTHER /* on a lock's word or beside it */
+};
 
 /* Events are named by their index in the trace. */
 struct lock_note {
@@ -24,7 +29,7 @@ struct nesting {
 };
 
 struct locks {
-    VEC(struct lock_note) notes; /* one for each event */
+    VEC(struct lock_note) notes;  /* one for each event */
     VEC(struct nesting) nestings; /* the first of each kind in each thread */
 };
 

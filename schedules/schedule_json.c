@@ -282,7 +282,7 @@ static bool read_schedule(const json_t *json, struct schedule *schedule, struct 
 {
     static const char *const keys[] = { "format",       "seed",    "tick_ns",   "time_limit_ns",
                                         "cpu_features", "modules", "slowdowns", "checked",
-                                        "yields", "epoch_s", NULL };
+                                        "yields",       "epoch_s", NULL };
     uint64_t format = 0;
     if (!get_positive(json, "format", &format, err))
         return false;

@@ -22,7 +22,7 @@ static const struct strategy *const strategies[] = {
 #define YIELD_FLOOR 0.03
 
 struct member {
-    void *state; /* NULL if it is not in this search */
+    void *state;  /* NULL if it is not in this search */
     double spent; /* its cost so far, each part divided by its yield then */
     double yield;
     double plain_work, analysis_work;
@@ -44,11 +44,15 @@ const char *strategy_name(size_t index)
 struct search *search_new(const struct search_options *options)
 {
     struct search *search = must_alloc(1, sizeof *search);
-    search->knowledge = (struct knowledge){ .random = mix64(options->seed), .max_stall_ns = options->max_stall_ns,
+    search->knowledge = (struct knowledge){ .random = mix64(options->seed),
+                                            .max_stall_ns = options->max_stall_ns,
                                             .max_preemptions = options->max_preemptions };
     for (size_t i = 0; i < COUNT_OF(strategies); i++)
-        if (options->strategy ? strcmp(options->strategy, strategies[i]->name) == 0 : strategies[i]->is_in_mix)
-            search->members[i] = (struct member){ .state = must_alloc(1, strategies[i]->state_size + 1), .yield = 1 };
+        if (options->strategy ? strcmp(options->strategy, strategies[i]->name) == 0
+                              : strategies[i]->is_in_mix)
+            search->members[i] =
+                (struct member){ .state = must_alloc(1, strategies[i]->state_size + 1),
+                                 .yield = 1 };
     return search;
 }
 
@@ -93,7 +97,8 @@ void search_blank_job(struct job *job)
 
 static bool can_afford_analysis(const struct search *search, double share)
 {
-    return search->analysis_work + search->analysis_cost <= FREE_ANALYSIS_WORK + share * search->total_work;
+    return search->analysis_work + search->analysis_cost <=
+           FREE_ANALYSIS_WORK + share * search->total_work;
 }
 
 static void charge(struct search *search, struct job *job)
@@ -116,8 +121,10 @@ static bool ask(struct search *search, size_t index, struct job *job)
         return false;
     }
     job->strategy = (uint8_t)index;
-    job->analyse = job->needs_analysis || (job->wants_analysis && can_afford_analysis(search, WANTED_ANALYSIS_SHARE)) ||
-                   member->analysis_work + search->analysis_cost <= SAMPLED_ANALYSIS_SHARE * member->plain_work;
+    job->analyse = job->needs_analysis ||
+                   (job->wants_analysis && can_afford_analysis(search, WANTED_ANALYSIS_SHARE)) ||
+                   member->analysis_work + search->analysis_cost <=
+                       SAMPLED_ANALYSIS_SHARE * member->plain_work;
     return true;
 }
 
@@ -125,12 +132,15 @@ static bool ask_strategies(struct search *search, struct job *job)
 {
     bool asked[COUNT_OF(strategies)] = { false };
     for (size_t i = 0; i < COUNT_OF(strategies); i++)
-        if (search->members[i].state && strategies[i]->is_urgent && strategies[i]->is_urgent(search->members[i].state))
+        if (search->members[i].state && strategies[i]->is_urgent &&
+            strategies[i]->is_urgent(search->members[i].state))
             return ask(search, i, job);
     for (;;) {
         size_t poorest = NO_STRATEGY;
         for (size_t i = 0; i < COUNT_OF(strategies); i++)
-            if (search->members[i].state && !asked[i] && (poorest == NO_STRATEGY || search->members[i].spent < search->members[poorest].spent))
+            if (search->members[i].state && !asked[i] &&
+                (poorest == NO_STRATEGY ||
+                 search->members[i].spent < search->members[poorest].spent))
                 poorest = i;
         if (poorest == NO_STRATEGY)
             return false;
@@ -151,7 +161,8 @@ bool search_next(struct search *search, struct job *job)
     }
     if (!search->knowledge.bases.len)
         return false;
-    if (search->suggested.len && (can_afford_analysis(search, WANTED_ANALYSIS_SHARE) || search->analysis_work <= search->analysis_cost)) {
+    if (search->suggested.len && (can_afford_analysis(search, WANTED_ANALYSIS_SHARE) ||
+                                  search->analysis_work <= search->analysis_cost)) {
         job_free(job);
         *job = search->suggested.items[0];
         job->analyse = true;
@@ -167,7 +178,8 @@ static void suggest_again(struct search *search, const struct job *job)
 {
     if (search->suggested.len >= MAX_SUGGESTED)
         return;
-    struct job *again = VEC_PUSH(&search->suggested, (struct job){ .walk = job->walk, .strategy = NO_STRATEGY });
+    struct job *again =
+        VEC_PUSH(&search->suggested, (struct job){ .walk = job->walk, .strategy = NO_STRATEGY });
     again->walk.data = (__typeof__(again->walk.data)){ 0 };
     VEC_ASSIGN(&again->walk.data, &job->walk.data);
     plan_copy(&again->plan, &job->plan);
@@ -180,7 +192,8 @@ void search_learn(struct search *search, const struct job *job, const struct out
         search->analysis_cost = (double)outcome->work + ANALYSIS_OVERHEAD;
     /* Building on a run that fails would only find the same failure again. */
     if (outcome->survey && (!outcome->failed || !search->knowledge.bases.len))
-        lesson.novelty = knowledge_add(&search->knowledge, &job->plan, outcome->survey, &lesson.base);
+        lesson.novelty =
+            knowledge_add(&search->knowledge, &job->plan, outcome->survey, &lesson.base);
     else if (outcome->reached_new_code && !outcome->failed)
         suggest_again(search, job);
 
@@ -188,14 +201,21 @@ void search_learn(struct search *search, const struct job *job, const struct out
     for (size_t i = 0; i < COUNT_OF(strategies); i++) {
         lesson.is_own = i == job->strategy;
         if (search->members[i].state && strategies[i]->learn && (lesson.is_own || lesson.base))
-            learnt |= strategies[i]->learn(search->members[i].state, &search->knowledge, &lesson) && lesson.is_own;
+            learnt |= strategies[i]->learn(search->members[i].state, &search->knowledge, &lesson) &&
+                      lesson.is_own;
     }
-    /* A run that was not looked into says nothing of its strategy, unless that keeps its own score. */
-    if (job->strategy == NO_STRATEGY || !(outcome->survey || learnt || outcome->failed || job->walk.logs_choices))
+    /* A run that was not looked into says nothing of its strategy, unless that keeps its own score.
+     */
+    if (job->strategy == NO_STRATEGY ||
+        !(outcome->survey || learnt || outcome->failed || job->walk.logs_choices))
         return;
-    double reward = outcome->failed ? 0 : learnt ? 1 : lesson.novelty == NOVELTY_BEHAVIOUR ? 0.1 : 0;
+    double reward = outcome->failed                       ? 0
+                    : learnt                              ? 1
+                    : lesson.novelty == NOVELTY_BEHAVIOUR ? 0.1
+                                                          : 0;
     struct member *member = &search->members[job->strategy];
-    member->yield += (reward - member->yield) * (job->walk.logs_choices ? YIELD_MEMORY : 5 * YIELD_MEMORY);
+    member->yield +=
+        (reward - member->yield) * (job->walk.logs_choices ? YIELD_MEMORY : 5 * YIELD_MEMORY);
 }
 
 const char *search_proof(struct search *search, bool *is_over)

@@ -31,9 +31,11 @@ static void teller_free(struct teller *teller)
 static bool suits(const struct teller *teller, uint32_t index, enum taste taste)
 {
     const struct event *event = &teller->trace->events.items[index];
-    bool is_data = teller->locks.notes.items[index].role == LOCK_UNRELATED && !(event->flags & EVENT_INTERNAL);
+    bool is_data =
+        teller->locks.notes.items[index].role == LOCK_UNRELATED && !(event->flags & EVENT_INTERNAL);
     bool is_own = !(event->flags & EVENT_IN_RUNTIME) || (event->flags & EVENT_IN_CALL);
-    return event_touches(event) && event->site && (taste == TASTE_ANYTHING || (is_data && (is_own || taste == TASTE_ANY_DATA)));
+    return event_touches(event) && event->site &&
+           (taste == TASTE_ANYTHING || (is_data && (is_own || taste == TASTE_ANY_DATA)));
 }
 
 static bool is_by_held_actor(const struct window *window, const struct event *event)
@@ -41,7 +43,8 @@ static bool is_by_held_actor(const struct window *window, const struct event *ev
     return event->thread == window->thread && !(event->flags & EVENT_IN_HANDLER);
 }
 
-static uint32_t last_conflict(const struct teller *teller, const struct window *window, uint32_t mine, enum taste taste)
+static uint32_t last_conflict(const struct teller *teller, const struct window *window,
+                              uint32_t mine, enum taste taste)
 {
     const struct event *events = teller->trace->events.items;
     for (uint32_t i = window->first_own; i-- > window->held;)
@@ -55,7 +58,8 @@ static uint32_t last_conflict(const struct teller *teller, const struct window *
  * hold conflicts with. */
 static struct conflict_found {
     uint32_t mine, theirs;
-} find_conflict(const struct teller *teller, const struct window *window, uint32_t from, int direction, enum taste taste)
+} find_conflict(const struct teller *teller, const struct window *window, uint32_t from,
+                int direction, enum taste taste)
 {
     const struct trace *trace = teller->trace;
     uint32_t reach = MIN(REACH, MAX_COMPARISONS / (window->first_own - window->held + 1) + 1);
@@ -74,13 +78,14 @@ static struct window window_of(const struct trace *trace, uint32_t held)
 {
     const struct event *events = trace->events.items;
     struct window window = { .thread = events[held].thread, .held = held, .released = held };
-    while (window.released < trace->events.len &&
-           (events[window.released].kind != EVENT_RELEASED || events[window.released].thread != window.thread))
+    while (window.released < trace->events.len && (events[window.released].kind != EVENT_RELEASED ||
+                                                   events[window.released].thread != window.thread))
         window.released++;
     /* A signal handler that runs as the hold ends is part of what got in between. */
     window.first_own = window.released;
     while (window.first_own < trace->events.len &&
-           (window.first_own == window.released || !is_by_held_actor(&window, &events[window.first_own])))
+           (window.first_own == window.released ||
+            !is_by_held_actor(&window, &events[window.first_own])))
         window.first_own++;
     return window;
 }
@@ -92,7 +97,9 @@ static void add_moment(struct teller *teller, uint32_t event, uint32_t postponed
             return;
     uint32_t subject = postponed == STORY_NONE ? event : postponed;
     if (event != STORY_NONE)
-        VEC_PUSH(&teller->story->moments, (struct moment){ event, postponed, teller->locks.notes.items[subject].role != LOCK_UNRELATED });
+        VEC_PUSH(&teller->story->moments,
+                 (struct moment){ event, postponed,
+                                  teller->locks.notes.items[subject].role != LOCK_UNRELATED });
 }
 
 static void tell_hold(struct teller *teller, uint32_t held)
@@ -105,7 +112,8 @@ static void tell_hold(struct teller *teller, uint32_t held)
         after = find_conflict(teller, &window, window.first_own, 1, taste);
     for (enum taste taste = 0; taste < TASTE_ANYTHING && before.mine == STORY_NONE; taste++)
         before = find_conflict(teller, &window, held, -1, taste);
-    bool is_postponed = window.first_own < trace->events.len && event_touches(&events[window.first_own]) &&
+    bool is_postponed = window.first_own < trace->events.len &&
+                        event_touches(&events[window.first_own]) &&
                         events[window.first_own].site == events[held].site;
     add_moment(teller, before.mine, STORY_NONE);
     add_moment(teller, held, is_postponed ? window.first_own : STORY_NONE);
@@ -138,7 +146,8 @@ void story_tell(struct story *story, const struct trace *trace, uint64_t freed_o
     locks_find(&teller.locks, trace);
     for (uint32_t i = 0; i < trace->events.len; i++) {
         const struct event *event = &trace->events.items[i];
-        if (event->kind == EVENT_HELD && story->holds.len < MAX_HOLDS && !(*map_slot(&told, event->size + 1ULL))++)
+        if (event->kind == EVENT_HELD && story->holds.len < MAX_HOLDS &&
+            !(*map_slot(&told, event->size + 1ULL))++)
             tell_hold(&teller, i);
         if (event->kind == EVENT_FREE && event->address == freed_object)
             freeing = i;

@@ -20,7 +20,7 @@ struct told_hold {
 };
 
 struct story {
-    VEC(struct moment) moments; /* in order */
+    VEC(struct moment) moments;  /* in order */
     VEC(struct told_hold) holds; /* the first of each slowdown's */
 };
 

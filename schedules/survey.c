@@ -58,25 +58,30 @@ static void add_step(struct builder *builder, uint32_t index, struct thread_curs
     const struct lock_note *note = &builder->locks.notes.items[index];
     const struct event *event = &builder->trace->events.items[index];
     uint32_t number = (uint32_t)survey->steps.len;
-    struct step *step = VEC_PUSH(&survey->steps, (struct step){
-        .event = *event,
-        .role = note->role,
-        .locks = note->held,
-        .rivals = builder->conflicts.rivals.items[index],
-        .acquire = step_or_none(builder, note->section),
-        .release = note->section == LOCKS_NONE ? SURVEY_NONE : step_or_none(builder, builder->locks.notes.items[note->section].release),
-        .previous = cursor->last_data,
-        .next = SURVEY_NONE,
-        .buffered = event_writes(event) ? SURVEY_NONE : cursor->first_buffered,
-    });
+    struct step *step = VEC_PUSH(
+        &survey->steps,
+        (struct step){
+            .event = *event,
+            .role = note->role,
+            .locks = note->held,
+            .rivals = builder->conflicts.rivals.items[index],
+            .acquire = step_or_none(builder, note->section),
+            .release =
+                note->section == LOCKS_NONE
+                    ? SURVEY_NONE
+                    : step_or_none(builder, builder->locks.notes.items[note->section].release),
+            .previous = cursor->last_data,
+            .next = SURVEY_NONE,
+            .buffered = event_writes(event) ? SURVEY_NONE : cursor->first_buffered,
+        });
     cursor->last_step = number;
     if (!step_matters(step) || step->role != LOCK_UNRELATED)
         return;
     if (cursor->last_data != SURVEY_NONE)
         survey->steps.items[cursor->last_data].next = number;
     cursor->last_data = number;
-    if (event_writes(event) && cursor->first_buffered == SURVEY_NONE && event->size <= sizeof(uint64_t) &&
-        !(event->flags & (EVENT_LOCKED | EVENT_IN_CALL)))
+    if (event_writes(event) && cursor->first_buffered == SURVEY_NONE &&
+        event->size <= sizeof(uint64_t) && !(event->flags & (EVENT_LOCKED | EVENT_IN_CALL)))
         cursor->first_buffered = number;
 }
 
@@ -85,8 +90,10 @@ static void add_event(struct builder *builder, uint32_t index)
     struct survey *survey = builder->survey;
     const struct event *event = &builder->trace->events.items[index];
     struct thread_cursor *cursor = &builder->cursors[event->thread];
-    struct step *last = cursor->last_step == SURVEY_NONE ? NULL : &survey->steps.items[cursor->last_step];
-    if (last && !last->after.site && (last->event.site != event->site || last->event.arrival != event->arrival))
+    struct step *last =
+        cursor->last_step == SURVEY_NONE ? NULL : &survey->steps.items[cursor->last_step];
+    if (last && !last->after.site &&
+        (last->event.site != event->site || last->event.arrival != event->arrival))
         last->after = trace_point(builder->trace, event);
     if (event->kind != EVENT_ACCESS || (event->flags & (EVENT_LOCKED | EVENT_IN_CALL)))
         cursor->first_buffered = SURVEY_NONE;
@@ -102,7 +109,8 @@ static void add_event(struct builder *builder, uint32_t index)
 
 static struct conflict renumber(const struct builder *builder, struct conflict conflict)
 {
-    return (struct conflict){ builder->step_of[conflict.earlier], builder->step_of[conflict.later] };
+    return (struct conflict){ builder->step_of[conflict.earlier],
+                              builder->step_of[conflict.later] };
 }
 
 static void add_relations(struct builder *builder)
@@ -114,16 +122,20 @@ static void add_relations(struct builder *builder)
         VEC_PUSH(&survey->pairs, *pair);
     }
     VEC_EACH(nesting, &builder->locks.nestings)
-        VEC_PUSH(&survey->nestings, (struct nesting){ nesting->outer, nesting->inner, builder->step_of[nesting->acquire] });
+        VEC_PUSH(&survey->nestings, (struct nesting){ nesting->outer, nesting->inner,
+                                                      builder->step_of[nesting->acquire] });
     VEC_EACH(seen, &builder->conflicts.reads_from) {
         struct conflict steps = renumber(builder, *seen);
-        const struct step *write = &survey->steps.items[steps.earlier], *read = &survey->steps.items[steps.later];
+        const struct step *write = &survey->steps.items[steps.earlier],
+                          *read = &survey->steps.items[steps.later];
         if (!step_matters(read))
             continue;
         VEC_PUSH(&survey->reads_from, steps);
-        survey->behaviour += mix64(event_place(&write->event) * 3 + event_place(&read->event) + read->event.arrival * MIX_GOLDEN + write->event.arrival);
+        survey->behaviour += mix64(event_place(&write->event) * 3 + event_place(&read->event) +
+                                   read->event.arrival * MIX_GOLDEN + write->event.arrival);
     }
-    /* What a thread did at all counts too: a read that saw no other's write may still take another path. */
+    /* What a thread did at all counts too: a read that saw no other's write may still take another
+     * path. */
     VEC_EACH(step, &survey->steps)
         if (step->rivals && !(step->event.flags & EVENT_INTERNAL))
             survey->behaviour += event_place(&step->event);
@@ -132,7 +144,9 @@ static void add_relations(struct builder *builder)
 void survey_make(struct survey *survey, const struct trace *trace, uint64_t seed)
 {
     AUTO(builder_free) struct builder builder = { .trace = trace, .survey = survey };
-    *survey = (struct survey){ .duration_ns = trace->duration_ns, .longest_wait_ns = trace->longest_wait_ns, .is_sampled = trace->is_sampled };
+    *survey = (struct survey){ .duration_ns = trace->duration_ns,
+                               .longest_wait_ns = trace->longest_wait_ns,
+                               .is_sampled = trace->is_sampled };
     locks_find(&builder.locks, trace);
     conflicts_find(&builder.conflicts, trace, seed);
     builder.step_of = must_alloc(trace->events.len, sizeof *builder.step_of);
@@ -169,11 +183,14 @@ uint32_t survey_hold_step(const struct survey *survey, struct conflict conflict)
     return share_lock(survey, conflict) && acquire != SURVEY_NONE ? acquire : conflict.earlier;
 }
 
-struct slowdown survey_reverse(const struct survey *survey, struct conflict conflict, uint64_t limit_ns)
+struct slowdown survey_reverse(const struct survey *survey, struct conflict conflict,
+                               uint64_t limit_ns)
 {
     uint32_t release = survey->steps.items[conflict.later].release;
-    struct slowdown slowdown = { .at = survey_point(survey, survey_hold_step(survey, conflict)), .limit_ns = limit_ns };
-    struct point other = survey_point(survey, share_lock(survey, conflict) && release != SURVEY_NONE ? release : conflict.later);
+    struct slowdown slowdown = { .at = survey_point(survey, survey_hold_step(survey, conflict)),
+                                 .limit_ns = limit_ns };
+    struct point other = survey_point(
+        survey, share_lock(survey, conflict) && release != SURVEY_NONE ? release : conflict.later);
     /* A thread's own signal handler runs when its hold ends. */
     if (other.thread != slowdown.at.thread) {
         slowdown.until = UNTIL_PASSES;

@@ -13,9 +13,9 @@ struct step {
     enum lock_role role;
     uint64_t locks, rivals;    /* as in struct lock_note and struct conflicts */
     uint32_t acquire, release; /* of the outermost lock around it */
-    uint32_t previous, next;   /* the same thread's nearest conflicting steps that are not a lock's */
-    uint32_t buffered;         /* for a read: the thread's first store that may not have drained yet */
-    struct point after;        /* the thread's very next event; no site if there is none */
+    uint32_t previous, next; /* the same thread's nearest conflicting steps that are not a lock's */
+    uint32_t buffered;  /* for a read: the thread's first store that may not have drained yet */
+    struct point after; /* the thread's very next event; no site if there is none */
 };
 
 struct survey {
@@ -24,7 +24,7 @@ struct survey {
     VEC(struct conflict) reads_from;
     VEC(struct nesting) nestings;
     VEC(thread_id) threads;
-    VEC(uint64_t) groups; /* for each thread; the same for those that start in the same code */
+    VEC(uint64_t) groups;    /* for each thread; the same for those that start in the same code */
     struct point early_exit; /* where the process ended with threads still alive, or no site */
     uint32_t after_holds;    /* the first step after the last hold began */
     uint64_t behaviour;      /* a hash of which write each read saw */
@@ -46,11 +46,13 @@ static inline struct point survey_point(const struct survey *survey, uint32_t st
 static inline bool step_matters(const struct step *step)
 {
     return step->rivals && !(step->event.flags & EVENT_INTERNAL) &&
-           (step->role == LOCK_UNRELATED || step->role == LOCK_ACQUIRE || !(step->event.flags & EVENT_IN_RUNTIME));
+           (step->role == LOCK_UNRELATED || step->role == LOCK_ACQUIRE ||
+            !(step->event.flags & EVENT_IN_RUNTIME));
 }
 
 /* A slowdown that makes step `later` happen before step `earlier`: its thread is held before it, or
  * before the locks that it holds there, until the other has done it and let go of its own. */
-struct slowdown survey_reverse(const struct survey *survey, struct conflict conflict, uint64_t limit_ns);
+struct slowdown survey_reverse(const struct survey *survey, struct conflict conflict,
+                               uint64_t limit_ns);
 /* The step before which survey_reverse() holds. */
 uint32_t survey_hold_step(const struct survey *survey, struct conflict conflict);

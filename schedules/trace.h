@@ -56,7 +56,9 @@ struct trace {
 
 static inline enum location_kind location_kind(uint64_t address)
 {
-    return address >> 56 >= LOCATION_DESCRIPTOR && address >> 56 <= LOCATION_SIGNAL ? address >> 56 : LOCATION_MEMORY;
+    return address >> 56 >= LOCATION_DESCRIPTOR && address >> 56 <= LOCATION_SIGNAL
+               ? address >> 56
+               : LOCATION_MEMORY;
 }
 
 /* The descriptor or signal. */
@@ -90,7 +92,8 @@ static inline uint32_t event_actor(const struct event *event)
 /* The same for two events that are the same place in the program. Never 0. */
 static inline uint64_t event_place(const struct event *event)
 {
-    return mix64(event->site + (event->flags & EVENT_IN_RUNTIME ? event->caller * MIX_GOLDEN : 0)) | 1;
+    return mix64(event->site + (event->flags & EVENT_IN_RUNTIME ? event->caller * MIX_GOLDEN : 0)) |
+           1;
 }
 
 static inline struct point trace_point(const struct trace *trace, const struct event *event)

@@ -11,8 +11,8 @@
 
 enum walk_kind {
     WALK_NONE,
-    WALK_STAY,    /* never preempts */
-    WALK_RANDOM,  /* preempts once in `parameter` steps */
+    WALK_STAY,   /* never preempts */
+    WALK_RANDOM, /* preempts once in `parameter` steps */
     WALK_POS,
     WALK_PCT,     /* with `parameter` changes of priority in `length` steps */
     WALK_UNIFORM, /* over the accesses to `address`, or with 0 to all */
@@ -24,7 +24,8 @@ struct walk {
     uint32_t length, max_steps;
     uint64_t seed, limit_ns, address;
     bool logs_choices;
-    /* The indexes of the threads to choose first; for WALK_UNIFORM, pairs of thread id and count. */
+    /* The indexes of the threads to choose first; for WALK_UNIFORM, pairs of thread id and count.
+     */
     VEC(uint64_t) data;
 };
 

@@ -1,6 +1,6 @@
 /* Names for the addresses of one process: call stacks, source lines and variables, from DWARF 4 or
- * 5 in the files themselves or in separate debug files on this machine. Nothing is read before it is
- * needed, and nothing comes from the network. Not for sharing between threads. */
+ * 5 in the files themselves or in separate debug files on this machine. Nothing is read before it
+ * is needed, and nothing comes from the network. Not for sharing between threads. */
 #pragma once
 
 #include <stddef.h>
@@ -28,7 +28,8 @@ void debuginfo_free(struct debuginfo *info);
 void debuginfo_add_module(struct debuginfo *info, struct image *image, uint64_t bias);
 
 /* Appends the frames of a thread that is about to execute the instruction at its rip, inlined ones
- * included and names demangled. Always gives at least one frame, and stops quietly where it cannot go on. */
+ * included and names demangled. Always gives at least one frame, and stops quietly where it cannot
+ * go on. */
 void debuginfo_unwind(struct debuginfo *info, const struct dwarf_registers *registers,
                       const struct memory_reader *memory, call_stack *stack);
 /* The global or static variable at `address`, as closely as is known: "table[3].lock", "head",

@@ -31,14 +31,16 @@ const char *image_identity(const struct image *image);
 bool image_is_position_independent(const struct image *image);
 /* A program that needs no loader, position-independent or not. */
 bool image_is_static_program(const struct image *image);
-/* libc, libm, libpthread, the loader, libgcc_s, libstdc++, libc++, a sanitizer runtime, Rust's libstd. */
+/* libc, libm, libpthread, the loader, libgcc_s, libstdc++, libc++, a sanitizer runtime, Rust's
+ * libstd. */
 bool image_is_runtime(const struct image *image);
 bool image_is_loader(const struct image *image);
 
 /* The PT_LOAD segments in address order; NULL past the last. */
 const struct image_segment *image_segment(const struct image *image, unsigned index);
 
-/* The bounds of the function around `address` according to the unwind tables, which stripping keeps. */
+/* The bounds of the function around `address` according to the unwind tables, which stripping
+ * keeps. */
 bool image_function_bounds(struct image *image, uint64_t address, uint64_t *start, uint64_t *end);
 /* The address of a defined function or object in this file's own symbol tables, or 0. */
 uint64_t image_symbol(struct image *image, const char *name);

@@ -42,7 +42,8 @@ static void *run_other_worker(void *hunt)
 static void start_worker(struct hunt *hunt, thread_list *threads)
 {
     pthread_t thread;
-    int error = pthread_create(&thread, NULL, threads->len ? run_other_worker : run_first_worker, hunt);
+    int error =
+        pthread_create(&thread, NULL, threads->len ? run_other_worker : run_first_worker, hunt);
     if (!error) {
         VEC_PUSH(threads, thread);
     } else if (!hunt->failed) {
@@ -57,7 +58,8 @@ static void update_progress(struct hunt *hunt, size_t workers)
     const char *proof = search_proof(hunt->search, &is_over);
     hunt->progress.seconds = hunt_seconds(hunt);
     hunt->progress.workers = hunt->needs_one_worker ? 1 : (uint32_t)workers;
-    (void)snprintf(hunt->progress.proof, sizeof hunt->progress.proof, "%s", proof && !hunt->progress.findings ? proof : "");
+    (void)snprintf(hunt->progress.proof, sizeof hunt->progress.proof, "%s",
+                   proof && !hunt->progress.findings ? proof : "");
 }
 
 static void sleep_until(struct hunt *hunt, uint64_t time_ns)
@@ -70,39 +72,49 @@ static void watch(struct hunt *hunt, thread_list *threads)
 {
     const struct campaign_options *options = hunt->options;
     const struct campaign_listener *listener = hunt->listener;
-    uint64_t deadline_ns = options->time_ns ? options->started_ns + MIN(options->time_ns, NO_TIMEOUT_NS) : UINT64_MAX;
+    uint64_t deadline_ns =
+        options->time_ns ? options->started_ns + MIN(options->time_ns, NO_TIMEOUT_NS) : UINT64_MAX;
     uint64_t report_ns = os_now_ns() + PROGRESS_NS;
     bool has_warned = false;
     start_worker(hunt, threads);
-    for (uint64_t now; !hunt->is_over && (now = os_now_ns()) < deadline_ns && !atomic_load(listener->stop);) {
-        while (hunt->has_baseline && hunt->progress.concurrent && !hunt->needs_one_worker && !hunt->is_paused &&
-               !hunt->is_over && threads->len < options->workers)
+    for (uint64_t now;
+         !hunt->is_over && (now = os_now_ns()) < deadline_ns && !atomic_load(listener->stop);) {
+        while (hunt->has_baseline && hunt->progress.concurrent && !hunt->needs_one_worker &&
+               !hunt->is_paused && !hunt->is_over && threads->len < options->workers)
             start_worker(hunt, threads);
         if (now >= report_ns) {
             report_ns = now + PROGRESS_NS;
             update_progress(hunt, threads->len);
             listener->on_progress(listener->context, &hunt->progress);
         }
-        if (!hunt->has_baseline && !has_warned && (has_warned = hunt_seconds(hunt) > SLOW_FIRST_RUN_S))
-            listener->on_note(listener->context, "the first run has not ended yet; if it should have, --timeout makes that a finding");
+        if (!hunt->has_baseline && !has_warned &&
+            (has_warned = hunt_seconds(hunt) > SLOW_FIRST_RUN_S))
+            listener->on_note(listener->context, "the first run has not ended yet; if it should "
+                                                 "have, --timeout makes that a finding");
         sleep_until(hunt, MIN(deadline_ns, now + POLL_NS));
     }
 }
 
-bool campaign_run(const struct target *target, const struct campaign_options *options, const struct campaign_listener *listener,
-                  struct campaign_progress *result, schedule_list *kept, struct error *err)
+bool campaign_run(const struct target *target, const struct campaign_options *options,
+                  const struct campaign_listener *listener, struct campaign_progress *result,
+                  schedule_list *kept, struct error *err)
 {
-    AUTO(hunt_cleanup) struct hunt hunt = {
+    AUTO(hunt_cleanup)
+    struct hunt hunt = {
         .options = options,
         .listener = listener,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
         .ended = PTHREAD_COND_INITIALIZER,
         .triage_lock = PTHREAD_MUTEX_INITIALIZER,
-        .search = search_new(&(struct search_options){ options->seed, target->max_stall_ns, options->max_preemptions, options->strategy }),
+        .search = search_new(&(struct search_options){
+            options->seed, target->max_stall_ns, options->max_preemptions, options->strategy }),
         /* The date is today's, for programs that check certificates, and yet a seed repeats. */
-        .setting = { .seed = options->seed, .epoch_s = (uint64_t)time(NULL) / DAY_S * DAY_S, .tick_ns = TICK_NS,
-                     .time_limit_ns = FIRST_TIME_LIMIT_NS, .cpu_features = subject_cpu_features() },
+        .setting = { .seed = options->seed,
+                     .epoch_s = (uint64_t)time(NULL) / DAY_S * DAY_S,
+                     .tick_ns = TICK_NS,
+                     .time_limit_ns = FIRST_TIME_LIMIT_NS,
+                     .cpu_features = subject_cpu_features() },
         .timeout_ns = target->timeout_ns ? MIN(target->timeout_ns, NO_TIMEOUT_NS) : NO_TIMEOUT_NS,
         /* What it prepares is for one run at a time. */
         .needs_one_worker = target->setup,

@@ -14,7 +14,7 @@ struct campaign_options {
     const char *strategy; /* one of strategy_name(), or NULL for all */
     uint32_t max_preemptions;
     const schedule_list *seeds; /* kept by an earlier search of this target */
-    uint64_t started_ns;  /* os_now_ns() at racefuzz's own start */
+    uint64_t started_ns;        /* os_now_ns() at racefuzz's own start */
 };
 
 struct campaign_progress {
@@ -52,4 +52,5 @@ struct campaign_listener {
  * added most coverage. */
 MUST_USE bool campaign_run(const struct target *target, const struct campaign_options *options,
                            const struct campaign_listener *listener,
-                           struct campaign_progress *result, schedule_list *kept, struct error *err);
+                           struct campaign_progress *result, schedule_list *kept,
+                           struct error *err);

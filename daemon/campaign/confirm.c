@@ -57,7 +57,8 @@ static char *join_output(const struct engine *engine)
 }
 
 /* Takes the failure of the engine's last run, with all that its process can still tell. */
-static void adopt_whole(const struct bench *bench, struct suspicion *suspicion, struct failure *failure)
+static void adopt_whole(const struct bench *bench, struct suspicion *suspicion,
+                        struct failure *failure)
 {
     if (bench->engine->end == BATCH_STOPPED)
         diagnose_all_threads(bench->engine, bench->inspector, failure);
@@ -68,7 +69,8 @@ static void adopt_whole(const struct bench *bench, struct suspicion *suspicion, 
         adopt(suspicion, failure);
 }
 
-bool confirm_in_fresh_process(const struct bench *bench, struct suspicion *suspicion, enum confirmation *outcome, struct error *err)
+bool confirm_in_fresh_process(const struct bench *bench, struct suspicion *suspicion,
+                              enum confirmation *outcome, struct error *err)
 {
     AUTO(engine_cleanup) struct engine *engine = fresh_engine(bench, err);
     AUTO(failure_free) struct failure failure = { 0 };
@@ -107,14 +109,18 @@ static enum trial try_candidate(void *context, const struct plan *candidate)
     bool is_checked = !failure.needs_check;
     VEC_EACH(site, &candidate->checked)
         is_checked |= *site == failure.needs_check;
-    return failure_counts(&failure) && failure.signature == work->signature && is_checked ? TRIAL_FAILS : TRIAL_PASSES;
+    return failure_counts(&failure) && failure.signature == work->signature && is_checked
+               ? TRIAL_FAILS
+               : TRIAL_PASSES;
 }
 
 /* A hold of every thread is a search's way to say "whichever matters". */
 static void name_held_threads(struct minimising *work, struct plan *plan, const struct trace *trace)
 {
     VEC_EACH(event, &trace->events) {
-        struct slowdown *slowdown = event->kind == EVENT_HELD && event->size < plan->slowdowns.len ? &plan->slowdowns.items[event->size] : NULL;
+        struct slowdown *slowdown = event->kind == EVENT_HELD && event->size < plan->slowdowns.len
+                                        ? &plan->slowdowns.items[event->size]
+                                        : NULL;
         if (!slowdown || slowdown->at.thread != THREAD_ANY || slowdown->buffered.site)
             continue;
         slowdown->at.thread = trace->threads.items[event->thread];
@@ -134,7 +140,8 @@ static bool has_wildcard(const struct plan *plan)
 }
 
 /* A crash is often the late effect of a use after free, which only an analysis run sees at once. */
-static bool analyse(const struct bench *bench, struct suspicion *suspicion, struct trace *trace, bool *found_cause, struct error *err)
+static bool analyse(const struct bench *bench, struct suspicion *suspicion, struct trace *trace,
+                    bool *found_cause, struct error *err)
 {
     AUTO(failure_free) struct failure failure = { 0 };
     if (!trial_run(bench, &suspicion->plan, ORDER_ANALYSE, &failure, err))
@@ -143,7 +150,8 @@ static bool analyse(const struct bench *bench, struct suspicion *suspicion, stru
         return true;
     readout_trace(bench->engine, trace);
     *found_cause = failure.needs_check && failure.signature != suspicion->failure.signature;
-    if (*found_cause || (failure_counts(&failure) && failure.signature == suspicion->failure.signature))
+    if (*found_cause ||
+        (failure_counts(&failure) && failure.signature == suspicion->failure.signature))
         adopt_whole(bench, suspicion, &failure);
     return true;
 }
@@ -151,7 +159,9 @@ static bool analyse(const struct bench *bench, struct suspicion *suspicion, stru
 bool confirm_understand(const struct bench *bench, struct suspicion *suspicion, struct error *err)
 {
     AUTO(trace_free) struct trace trace = { 0 };
-    struct minimising work = { .bench = bench, .deadline_ns = os_now_ns() + MINIMISING_NS, .err = err };
+    struct minimising work = { .bench = bench,
+                               .deadline_ns = os_now_ns() + MINIMISING_NS,
+                               .err = err };
     bool again = true;
     for (int round = 0; again && round < 3; round++) {
         again = false;
@@ -165,10 +175,12 @@ bool confirm_understand(const struct bench *bench, struct suspicion *suspicion, 
             again = true;
         }
     }
-    return !work.failed && explain(bench, &suspicion->plan, &trace, &suspicion->failure, &suspicion->finding, &suspicion->race, err);
+    return !work.failed && explain(bench, &suspicion->plan, &trace, &suspicion->failure,
+                                   &suspicion->finding, &suspicion->race, err);
 }
 
-static bool refuse_plain_failure(const struct bench *bench, const struct failure *failure, struct error *err)
+static bool refuse_plain_failure(const struct bench *bench, const struct failure *failure,
+                                 struct error *err)
 {
     const struct engine *engine = bench->engine;
     const struct target *target = engine->subject->target;
@@ -176,7 +188,8 @@ static bool refuse_plain_failure(const struct bench *bench, const struct failure
     for (int i = 0; i < PLAIN_RUNS && (i == 0 || os_now_ns() < deadline_ns); i++) {
         AUTO_FREE char *complaint = NULL;
         int status;
-        if (!shell_run_plainly(engine->subject, &engine->workspace, bench->timeout_ns, engine->cancel, &status, &complaint, err))
+        if (!shell_run_plainly(engine->subject, &engine->workspace, bench->timeout_ns,
+                               engine->cancel, &status, &complaint, err))
             return false;
         if (status < 0 || (target->ok_exit[status] && !complaint))
             return true;
@@ -186,10 +199,13 @@ static bool refuse_plain_failure(const struct bench *bench, const struct failure
         return fail(err, "%s: %s", target->argv.items[0], missing);
     if (failure->kind == FAILURE_CHECK)
         return fail(err, "plain runs of %s fail too: %s", target->argv.items[0], failure->summary);
-    return fail(err, "%s fails on plain runs too (%s); if that status is a pass, list it with --ok-exit", target->argv.items[0], failure->summary);
+    return fail(err,
+                "%s fails on plain runs too (%s); if that status is a pass, list it with --ok-exit",
+                target->argv.items[0], failure->summary);
 }
 
-static bool measure_replays(const struct bench *fresh, struct suspicion *suspicion, struct error *err)
+static bool measure_replays(const struct bench *fresh, struct suspicion *suspicion,
+                            struct error *err)
 {
     struct finding *finding = &suspicion->finding;
     AUTO(failure_free) struct failure failure = { 0 };
@@ -200,14 +216,16 @@ static bool measure_replays(const struct bench *fresh, struct suspicion *suspici
         if (fresh->engine->end == BATCH_CANCELLED)
             break;
         finding->tried++;
-        finding->reproduced += failure_counts(&failure) && failure.signature == suspicion->failure.signature;
+        finding->reproduced +=
+            failure_counts(&failure) && failure.signature == suspicion->failure.signature;
     }
     return true;
 }
 
 static void name_finding(struct finding *finding, const struct target *target)
 {
-    uint64_t hash = mix_bytes(finding->signature, basename(target->path), strlen(basename(target->path)));
+    uint64_t hash =
+        mix_bytes(finding->signature, basename(target->path), strlen(basename(target->path)));
     VEC_EACH(slowdown, &finding->slowdowns)
         hash += mix64(diagnose_hash_place(&slowdown->held.stack));
     (void)snprintf(finding->id, sizeof finding->id, "%08x", (uint32_t)mix64(hash));
@@ -233,11 +251,13 @@ static void assemble(const struct bench *bench, struct suspicion *suspicion)
     name_finding(finding, subject->target);
 }
 
-bool confirm_complete(const struct bench *bench, struct suspicion *suspicion, enum confirmation *outcome, struct error *err)
+bool confirm_complete(const struct bench *bench, struct suspicion *suspicion,
+                      enum confirmation *outcome, struct error *err)
 {
     const struct failure *failure = &suspicion->failure;
     bool may_be_normal = failure->kind == FAILURE_EXIT || failure->kind == FAILURE_CHECK;
-    if (may_be_normal && !suspicion->plan.slowdowns.len && !refuse_plain_failure(bench, failure, err))
+    if (may_be_normal && !suspicion->plan.slowdowns.len &&
+        !refuse_plain_failure(bench, failure, err))
         return false;
     AUTO(engine_cleanup) struct engine *engine = fresh_engine(bench, err);
     struct bench fresh = with_engine(bench, engine);
@@ -250,7 +270,9 @@ bool confirm_complete(const struct bench *bench, struct suspicion *suspicion, en
         finding->tried++;
         finding->reproduced++;
     }
-    *outcome = finding->reproduced ? CONFIRMED : finding->tried ? NOT_CONFIRMED : CONFIRMATION_CANCELLED;
+    *outcome = finding->reproduced ? CONFIRMED
+               : finding->tried    ? NOT_CONFIRMED
+                                   : CONFIRMATION_CANCELLED;
     assemble(bench, suspicion);
     return true;
 }

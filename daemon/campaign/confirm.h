@@ -17,10 +17,13 @@ struct suspicion {
 enum confirmation { CONFIRMED, NOT_CONFIRMED, CONFIRMATION_CANCELLED };
 
 /* `bench` is the quick way to run the target. `suspicion` comes with its plan and failure. */
-MUST_USE bool confirm_in_fresh_process(const struct bench *bench, struct suspicion *suspicion, enum confirmation *outcome, struct error *err);
+MUST_USE bool confirm_in_fresh_process(const struct bench *bench, struct suspicion *suspicion,
+                                       enum confirmation *outcome, struct error *err);
 /* Minimises and explains: enough to tell whether it is a known bug. */
-MUST_USE bool confirm_understand(const struct bench *bench, struct suspicion *suspicion, struct error *err);
+MUST_USE bool confirm_understand(const struct bench *bench, struct suspicion *suspicion,
+                                 struct error *err);
 /* Completes the finding, but for when it was found. A program that fails in the same way on plain
  * runs, other than by crashing, is a set-up error. */
-MUST_USE bool confirm_complete(const struct bench *bench, struct suspicion *suspicion, enum confirmation *outcome, struct error *err);
+MUST_USE bool confirm_complete(const struct bench *bench, struct suspicion *suspicion,
+                               enum confirmation *outcome, struct error *err);
 void suspicion_free(struct suspicion *suspicion);

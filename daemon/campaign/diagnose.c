@@ -18,10 +18,13 @@ uint64_t diagnose_hash_place(const call_stack *stack)
     const struct frame *frame = call_stack_own_frame(stack);
     if (!frame)
         return 0;
-    return mix_in(hash_text(0, frame->function), frame->line ? frame->line : frame->module ? frame->offset : 0);
+    return mix_in(hash_text(0, frame->function), frame->line     ? frame->line
+                                                 : frame->module ? frame->offset
+                                                                 : 0);
 }
 
-static char *describe_wait(const struct engine *engine, struct inspector *inspector, const struct rf_thread *thread)
+static char *describe_wait(const struct engine *engine, struct inspector *inspector,
+                           const struct rf_thread *thread)
 {
     switch (thread->wait) {
     case RF_WAIT_FUTEX:
@@ -33,14 +36,18 @@ static char *describe_wait(const struct engine *engine, struct inspector *inspec
     case RF_WAIT_FILE_LOCK:
         return must_strdup("waits for a file lock");
     default:
-        return (int)thread->waits_on < 0 ? must_strdup("waits for descriptors") : must_format("waits for descriptor %d", (int)thread->waits_on);
+        return (int)thread->waits_on < 0
+                   ? must_strdup("waits for descriptors")
+                   : must_format("waits for descriptor %d", (int)thread->waits_on);
     }
     struct thread_name blocker = thread_name_of(thread->blocker);
     if (thread->joins)
         return must_format("waits for %s to end", blocker.text);
-    AUTO_FREE char *name = inspector_name_location(inspector, engine, thread->waits_on, sizeof(uint32_t));
+    AUTO_FREE char *name =
+        inspector_name_location(inspector, engine, thread->waits_on, sizeof(uint32_t));
     return must_format("waits for `%s`%s%s%s", name, thread->blocker ? ", held by " : "",
-                       thread->blocker ? blocker.text : "", thread->timed ? ", with a timeout" : "");
+                       thread->blocker ? blocker.text : "",
+                       thread->timed ? ", with a timeout" : "");
 }
 
 static const char *state_name(const struct rf_thread *thread, enum rf_end end, bool is_first)
@@ -56,12 +63,15 @@ static const char *state_name(const struct rf_thread *thread, enum rf_end end, b
     return end == RF_END_EXIT ? "exiting" : "crashed";
 }
 
-static void add_threads(const struct engine *engine, struct inspector *inspector, struct failure *failure, size_t limit)
+static void add_threads(const struct engine *engine, struct inspector *inspector,
+                        struct failure *failure, size_t limit)
 {
     size_t count = MIN(failure->ending.threads, MIN(limit, RF_MAX_THREADS));
     for (size_t i = failure->threads.len; i < count; i++) {
         const struct rf_thread thread = engine->guest.arena.bulk->threads[i];
-        struct place place = { .thread = thread.id, .state = must_strdup(state_name(&thread, engine_last_result(engine)->end, i == 0)) };
+        struct place place = { .thread = thread.id,
+                               .state = must_strdup(
+                                   state_name(&thread, engine_last_result(engine)->end, i == 0)) };
         if (thread.state == RF_PARKED)
             place.detail = describe_wait(engine, inspector, &thread);
         inspector_unwind(inspector, engine, i, &place.stack);
@@ -69,7 +79,8 @@ static void add_threads(const struct engine *engine, struct inspector *inspector
     }
 }
 
-void diagnose_all_threads(const struct engine *engine, struct inspector *inspector, struct failure *failure)
+void diagnose_all_threads(const struct engine *engine, struct inspector *inspector,
+                          struct failure *failure)
 {
     add_threads(engine, inspector, failure, MAX_THREADS_SHOWN);
 }
@@ -77,10 +88,12 @@ void diagnose_all_threads(const struct engine *engine, struct inspector *inspect
 /* " in function", or nothing. */
 static char *where(const struct failure *failure)
 {
-    const struct frame *frame = failure->threads.len ? call_stack_own_frame(&failure->threads.items[0].stack) : NULL;
+    const struct frame *frame =
+        failure->threads.len ? call_stack_own_frame(&failure->threads.items[0].stack) : NULL;
     if (frame && frame->function)
         return must_format(" in %s", frame->function);
-    return frame && frame->module ? must_format(" in %s+%#lx", frame->module, frame->offset) : must_strdup("");
+    return frame && frame->module ? must_format(" in %s+%#lx", frame->module, frame->offset)
+                                  : must_strdup("");
 }
 
 static const char *verb_of(unsigned access)
@@ -93,13 +106,16 @@ static unsigned faulting_access(const struct engine *engine)
     remote_addr rip = engine->guest.arena.bulk->threads[0].regs.rip;
     const struct loaded *loaded = space_module_at(&engine->guest.space, rip);
     struct insn insn;
-    return loaded && loaded_decode(loaded, rip, &insn) && insn.site.kind == RF_SITE_ACCESS ? insn.site.access : 0;
+    return loaded && loaded_decode(loaded, rip, &insn) && insn.site.kind == RF_SITE_ACCESS
+               ? insn.site.access
+               : 0;
 }
 
 static char *describe_signal(const struct engine *engine, const struct rf_ending *ending)
 {
     const char *known = sigabbrev_np((int)ending->code);
-    AUTO_FREE char *name = known ? must_format("SIG%s", known) : must_format("signal %u", ending->code);
+    AUTO_FREE char *name =
+        known ? must_format("SIG%s", known) : must_format("signal %u", ending->code);
     if (!ending->detail || (ending->code != SIGSEGV && ending->code != SIGBUS))
         return TAKE_PTR(name);
     if (ending->detail == SI_KERNEL)
@@ -113,7 +129,8 @@ static enum failure_kind kind_of_signal(uint32_t number)
 {
     if (number == SIGABRT)
         return FAILURE_ASSERT;
-    bool is_fault = number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE || number == SIGTRAP || number == SIGSYS;
+    bool is_fault = number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE ||
+                    number == SIGTRAP || number == SIGSYS;
     return is_fault ? FAILURE_CRASH : FAILURE_EXIT;
 }
 
@@ -124,14 +141,18 @@ static void diagnose_death(const struct engine *engine, struct failure *failure,
     AUTO_FREE char *place = where(failure);
     struct last_words words = last_words_find(errors);
     AUTO_FREE char *message = words.message;
-    bool words_apply = by_signal ? code == SIGABRT : words.kind == FAILURE_SANITIZER || (words.kind == FAILURE_ASSERT && code == RUST_PANIC_STATUS);
+    bool words_apply = by_signal ? code == SIGABRT
+                                 : words.kind == FAILURE_SANITIZER ||
+                                       (words.kind == FAILURE_ASSERT && code == RUST_PANIC_STATUS);
     failure->kind = by_signal ? kind_of_signal(code) : FAILURE_EXIT;
-    failure->signature = mix_in(code, failure->threads.len ? diagnose_hash_place(&failure->threads.items[0].stack) : 0);
+    failure->signature = mix_in(
+        code, failure->threads.len ? diagnose_hash_place(&failure->threads.items[0].stack) : 0);
     if (message && words_apply) {
         failure->kind = words.kind;
         failure->signature = mix_in(failure->signature, words.identity);
         size_t len = strlen(message);
-        failure->summary = must_format("%.*s%s", (int)len - (message[len - 1] == '.'), message, by_signal ? place : "");
+        failure->summary = must_format("%.*s%s", (int)len - (message[len - 1] == '.'), message,
+                                       by_signal ? place : "");
     } else if (by_signal) {
         AUTO_FREE char *what = describe_signal(engine, &failure->ending);
         failure->summary = must_format("%s%s", what, place);
@@ -146,16 +167,23 @@ static void diagnose_misuse(const struct engine *engine, struct failure *failure
     const struct rf_ending *ending = &failure->ending;
     AUTO_FREE char *place = where(failure);
     failure->kind = FAILURE_HEAP;
-    failure->signature = mix_in(ending->code, failure->threads.len ? diagnose_hash_place(&failure->threads.items[0].stack) : 0);
+    failure->signature =
+        mix_in(ending->code,
+               failure->threads.len ? diagnose_hash_place(&failure->threads.items[0].stack) : 0);
     if (ending->code == RF_USE_AFTER_FREE) {
         failure->needs_check = space_site_id(&engine->guest.space, ending->site);
-        failure->summary = must_format("use after free: %s byte %lu of a %lu-byte object%s", verb_of(ending->access),
-                                       ending->address - ending->object, ending->object_size, place);
+        failure->summary = must_format("use after free: %s byte %lu of a %lu-byte object%s",
+                                       verb_of(ending->access), ending->address - ending->object,
+                                       ending->object_size, place);
     } else if (ending->code == RF_DOUBLE_FREE) {
-        failure->summary = must_format("double free of a %lu-byte object%s", ending->object_size, place);
+        failure->summary =
+            must_format("double free of a %lu-byte object%s", ending->object_size, place);
     } else {
-        failure->summary = must_format("%s%s", ending->code == RF_INVALID_FREE ? "free of a pointer that malloc did not return"
-                                                                                 : "free of an object that was overrun", place);
+        failure->summary = must_format("%s%s",
+                                       ending->code == RF_INVALID_FREE
+                                           ? "free of a pointer that malloc did not return"
+                                           : "free of an object that was overrun",
+                                       place);
     }
 }
 
@@ -164,7 +192,10 @@ static int stuck_rank(const struct place *place)
 {
     if (strcmp(place->state, "blocked") != 0)
         return 0;
-    return strstr(place->detail, "held by") ? 1 : strstr(place->detail, " to end") ? 4 : strstr(place->detail, "waits") && !strstr(place->detail, "timeout") ? 2 : 3;
+    return strstr(place->detail, "held by")                                      ? 1
+           : strstr(place->detail, " to end")                                    ? 4
+           : strstr(place->detail, "waits") && !strstr(place->detail, "timeout") ? 2
+                                                                                 : 3;
 }
 
 static int compare_stuck(const void *left, const void *right)
@@ -191,7 +222,8 @@ static void diagnose_stuck(struct failure *failure, enum failure_kind kind)
         failure->signature += mix64(entry->key);
     AUTO_FREE char *place = where(failure);
     failure->summary = must_format("%s %s%s%s", thread_name_of(first->thread).text,
-                                   first->detail ? first->detail : "spins for ever", first->detail ? "," : "", place);
+                                   first->detail ? first->detail : "spins for ever",
+                                   first->detail ? "," : "", place);
 }
 
 void diagnose_timeout(struct failure *failure)
@@ -206,19 +238,22 @@ static bool diagnose_output(struct engine *engine, struct failure *failure, stru
 {
     const struct output streams[2] = { readout_output(engine, 0), readout_output(engine, 1) };
     if (subject_needs_output(engine->subject) &&
-        !shell_judge_output(engine->subject, &engine->workspace, streams, engine->cancel, &failure->summary, err))
+        !shell_judge_output(engine->subject, &engine->workspace, streams, engine->cancel,
+                            &failure->summary, err))
         return false;
     failure->kind = failure->summary ? FAILURE_CHECK : FAILURE_NONE;
     return true;
 }
 
-bool diagnose(struct engine *engine, struct inspector *inspector, struct failure *failure, struct error *err)
+bool diagnose(struct engine *engine, struct inspector *inspector, struct failure *failure,
+              struct error *err)
 {
     const struct rf_result *result = engine_last_result(engine);
     const struct target *target = engine->subject->target;
     *failure = (struct failure){ .ending = engine->ending };
     bool is_stuck = result->end == RF_END_DEADLOCK || result->end == RF_END_HANG;
-    if (result->end == RF_END_EXIT && target->ok_exit[failure->ending.code % COUNT_OF(target->ok_exit)]) {
+    if (result->end == RF_END_EXIT &&
+        target->ok_exit[failure->ending.code % COUNT_OF(target->ok_exit)]) {
         if (!diagnose_output(engine, failure, err))
             return false;
     } else {
@@ -236,7 +271,8 @@ bool diagnose(struct engine *engine, struct inspector *inspector, struct failure
             diagnose_death(engine, failure, result->end == RF_END_SIGNAL);
     }
     failure->signature = mix_in(failure->kind, failure->signature);
-    bool may_be_watchdog = failure->kind == FAILURE_ASSERT || failure->kind == FAILURE_EXIT || failure->kind == FAILURE_CHECK;
+    bool may_be_watchdog = failure->kind == FAILURE_ASSERT || failure->kind == FAILURE_EXIT ||
+                           failure->kind == FAILURE_CHECK;
     failure->is_over_stall = may_be_watchdog && result->stall_ns > target->max_stall_ns;
     return true;
 }

@@ -7,18 +7,22 @@ struct failure {
     enum failure_kind kind; /* FAILURE_NONE if the run passed */
     uint64_t signature;
     char *summary;
-    bool is_over_stall;  /* it does not count, as the program's own watchdog may have fired */
+    bool is_over_stall; /* it does not count, as the program's own watchdog may have fired */
     bool is_timeout;
     site_id needs_check; /* the site that must be checked for it to happen again, or 0 */
     struct rf_ending ending;
-    VEC(struct place) threads; /* the failing one first; with `diagnose_all_threads`, the rest too */
+    VEC(struct place)
+        threads; /* the failing one first; with `diagnose_all_threads`, the rest too */
 };
 
-/* Runs --check if there is one. The run must have ended neither unsupported nor wanting to yield. */
-MUST_USE bool diagnose(struct engine *engine, struct inspector *inspector, struct failure *failure, struct error *err);
+/* Runs --check if there is one. The run must have ended neither unsupported nor wanting to yield.
+ */
+MUST_USE bool diagnose(struct engine *engine, struct inspector *inspector, struct failure *failure,
+                       struct error *err);
 /* For a run that was abandoned, and of which nothing else is known. */
 void diagnose_timeout(struct failure *failure);
-void diagnose_all_threads(const struct engine *engine, struct inspector *inspector, struct failure *failure);
+void diagnose_all_threads(const struct engine *engine, struct inspector *inspector,
+                          struct failure *failure);
 void failure_free(struct failure *failure);
 
 /* The same for the same place in the source, whatever the build's addresses. */

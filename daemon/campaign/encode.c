@@ -11,7 +11,9 @@ void encode_launch(struct engine *engine, const struct setting *setting)
 {
     const struct target *target = engine->subject->target;
     struct rf_launch *launch = &engine->guest.arena.shared->launch;
-    engine->launched_with = (struct setting){ .seed = setting->seed, .epoch_s = setting->epoch_s, .tick_ns = setting->tick_ns };
+    engine->launched_with = (struct setting){ .seed = setting->seed,
+                                              .epoch_s = setting->epoch_s,
+                                              .tick_ns = setting->tick_ns };
     engine->patched.len = 0;
     launch->seed = setting->seed;
     launch->epoch_s = setting->epoch_s;
@@ -21,7 +23,8 @@ void encode_launch(struct engine *engine, const struct setting *setting)
     launch->output_size = subject_needs_output(engine->subject) ? RF_MAX_OUTPUT : RF_OUTPUT_TAIL;
     for (size_t i = 0; i < COUNT_OF(target->ok_exit); i++)
         launch->ok_exit[i] = target->ok_exit[i];
-    (void)snprintf(launch->scratch_path, sizeof launch->scratch_path, "%s", engine->workspace.scratch);
+    (void)snprintf(launch->scratch_path, sizeof launch->scratch_path, "%s",
+                   engine->workspace.scratch);
 }
 
 static uint32_t encode_site(struct engine *engine, site_id site, bool is_stepped)
@@ -36,15 +39,18 @@ static uint32_t encode_site(struct engine *engine, site_id site, bool is_stepped
     return index;
 }
 
-static struct rf_point encode_point(struct engine *engine, const struct point *point, bool is_stepped)
+static struct rf_point encode_point(struct engine *engine, const struct point *point,
+                                    bool is_stepped)
 {
-    return (struct rf_point){ .thread = point->thread, .arrival = point->arrival,
+    return (struct rf_point){ .thread = point->thread,
+                              .arrival = point->arrival,
                               .site = encode_site(engine, point->site, is_stepped) };
 }
 
 static void drop_idle_patches(struct engine *engine)
 {
-    bool drops_all = engine->analysis_work > LONG_RUN_WORK || engine->patched.len > MAX_IDLE_PATCHES;
+    bool drops_all =
+        engine->analysis_work > LONG_RUN_WORK || engine->patched.len > MAX_IDLE_PATCHES;
     size_t kept = 0;
     VEC_EACH(site, &engine->patched) {
         if (drops_all || (engine->guest.traps && patcher_traps_at(engine->guest.patcher, *site)))
@@ -55,12 +61,19 @@ static void drop_idle_patches(struct engine *engine)
     engine->patched.len = kept;
 }
 
-static struct rf_walk encode_walk(struct rf_shared *shared, const struct walk *walk, struct rf_walk *room)
+static struct rf_walk encode_walk(struct rf_shared *shared, const struct walk *walk,
+                                  struct rf_walk *room)
 {
-    struct rf_walk encoded = { .seed = walk->seed, .limit_ns = walk->limit_ns, .address = walk->address,
-                               .kind = walk->kind, .parameter = walk->parameter, .length = walk->length,
-                               .max_steps = walk->max_steps, .first_data = room->first_data,
-                               .data = (uint32_t)walk->data.len, .logs_choices = walk->logs_choices };
+    struct rf_walk encoded = { .seed = walk->seed,
+                               .limit_ns = walk->limit_ns,
+                               .address = walk->address,
+                               .kind = walk->kind,
+                               .parameter = walk->parameter,
+                               .length = walk->length,
+                               .max_steps = walk->max_steps,
+                               .first_data = room->first_data,
+                               .data = (uint32_t)walk->data.len,
+                               .logs_choices = walk->logs_choices };
     VEC_EACH(word, &walk->data)
         shared->walk_data[room->first_data++] = *word;
     room->max_steps += walk->logs_choices ? walk->max_steps : 0;
@@ -76,11 +89,14 @@ static bool fits(const struct order *order, const struct rf_plan *room)
 }
 
 /* `room` says how much of each shared array the batch has used, and is moved on. */
-static struct rf_plan encode_plan(struct engine *engine, const struct order *order, struct rf_plan *room)
+static struct rf_plan encode_plan(struct engine *engine, const struct order *order,
+                                  struct rf_plan *room)
 {
     struct rf_shared *shared = engine->guest.arena.shared;
     const struct plan *plan = order->plan;
-    struct rf_plan encoded = { .flags = order->flags, .first_slowdown = room->first_slowdown, .first_checked = room->first_checked };
+    struct rf_plan encoded = { .flags = order->flags,
+                               .first_slowdown = room->first_slowdown,
+                               .first_checked = room->first_checked };
     if (order->walk)
         encoded.walk = encode_walk(shared, order->walk, &room->walk);
     encoded.slowdowns = (uint32_t)plan->slowdowns.len;
@@ -104,9 +120,12 @@ static struct rf_plan encode_plan(struct engine *engine, const struct order *ord
 _Static_assert((int)UNTIL_PASSES == RF_UNTIL_PASSES && (int)UNTIL_ARRIVES == RF_UNTIL_ARRIVES &&
                    (int)UNTIL_STOPS == RF_UNTIL_STOPS,
                "the agent numbers them otherwise");
-_Static_assert((int)WALK_STAY == RF_WALK_STAY && (int)WALK_UNIFORM == RF_WALK_UNIFORM && WALK_ANY_CHOICE == RF_ANY_CHOICE,
+_Static_assert((int)WALK_STAY == RF_WALK_STAY && (int)WALK_UNIFORM == RF_WALK_UNIFORM &&
+                   WALK_ANY_CHOICE == RF_ANY_CHOICE,
                "the agent numbers them otherwise");
-_Static_assert(WALK_MAX_STEPS <= RF_MAX_WALK_DATA && RF_MAX_WALK_HOLDS <= SCHEDULE_MAX_SLOWDOWNS && SCHEDULE_MAX_SLOWDOWNS <= RF_MAX_SLOWDOWNS && SCHEDULE_MAX_SITES <= RF_MAX_LISTED,
+_Static_assert(WALK_MAX_STEPS <= RF_MAX_WALK_DATA && RF_MAX_WALK_HOLDS <= SCHEDULE_MAX_SLOWDOWNS &&
+                   SCHEDULE_MAX_SLOWDOWNS <= RF_MAX_SLOWDOWNS &&
+                   SCHEDULE_MAX_SITES <= RF_MAX_LISTED,
                "a plan must fit in a batch");
 
 static void encode_lists(struct engine *engine, const struct batch *batch)
@@ -114,8 +133,10 @@ static void encode_lists(struct engine *engine, const struct batch *batch)
     struct rf_shared *shared = engine->guest.arena.shared;
     uint32_t count = 0;
     VEC_EACH(yield, &batch->setting->yields)
-        shared->yields[count++] = (struct rf_yield){ .site = encode_site(engine, yield->site, false),
-                                                     .period = yield->period, .tick_ns = yield->tick_ns };
+        shared->yields[count++] =
+            (struct rf_yield){ .site = encode_site(engine, yield->site, false),
+                               .period = yield->period,
+                               .tick_ns = yield->tick_ns };
     shared->yield_count = count;
     for (count = 0; count < MIN(batch->mark_count, RF_MAX_LISTED); count++)
         shared->marks[count] = encode_point(engine, &batch->marks[count], false);

@@ -1,4 +1,5 @@
-/* Writing settings and plans into an engine's shared memory, and asking for the patches that they need. */
+/* Writing settings and plans into an engine's shared memory, and asking for the patches that they
+ * need. */
 #pragma once
 
 #include "daemon/campaign/engine.h"

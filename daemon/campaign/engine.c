@@ -18,7 +18,8 @@ const char *restart_name(enum restart restart)
     return (const char *const[]){ "rewind", "fork", "exec" }[restart];
 }
 
-struct engine *engine_new(const struct subject *subject, enum restart restart, const atomic_bool *cancel, struct error *err)
+struct engine *engine_new(const struct subject *subject, enum restart restart,
+                          const atomic_bool *cancel, struct error *err)
 {
     AUTO(engine_cleanup) struct engine *engine = must_alloc(1, sizeof *engine);
     engine->subject = subject;
@@ -64,7 +65,10 @@ static bool launch_program(struct engine *engine, struct error *err)
     AUTO_VEC string_list argv = { 0 };
     VEC_ASSIGN(&argv, &target->argv);
     VEC_PUSH(&argv, NULL);
-    struct spawn spawn = { target->path, argv.items, engine->workspace.envp.items, target->directory,
+    struct spawn spawn = { target->path,
+                           argv.items,
+                           engine->workspace.envp.items,
+                           target->directory,
                            { input, nowhere, nowhere } };
     return guest_launch(&engine->guest, engine->subject->catalog, &spawn, err);
 }
@@ -74,15 +78,19 @@ static bool get_to_start(struct engine *engine, const struct batch *batch, struc
 {
     struct guest *guest = &engine->guest;
     bool has_template = guest->template.pid && !guest->template_is_stale &&
-                        !(engine->last_flags & RF_SPOILED_TEMPLATE) && engine->restart != RESTART_EXEC &&
+                        !(engine->last_flags & RF_SPOILED_TEMPLATE) &&
+                        engine->restart != RESTART_EXEC &&
                         engine->launched_with.seed == batch->setting->seed &&
                         engine->launched_with.epoch_s == batch->setting->epoch_s &&
                         engine->launched_with.tick_ns == batch->setting->tick_ns;
-    bool can_rewind = engine->restart == RESTART_REWIND && guest->runner.pid && !(engine->last_flags & RF_SPOILED);
+    bool can_rewind = engine->restart == RESTART_REWIND && guest->runner.pid &&
+                      !(engine->last_flags & RF_SPOILED);
     if (engine->last_flags & RF_WROTE_SCRATCH)
         workspace_clear_scratch(&engine->workspace);
     engine->last_flags = 0;
-    engine->last_restart = !has_template ? RESTART_EXEC : can_rewind ? RESTART_REWIND : RESTART_FORK;
+    engine->last_restart = !has_template ? RESTART_EXEC
+                           : can_rewind  ? RESTART_REWIND
+                                         : RESTART_FORK;
     if (has_template)
         return can_rewind || guest_fork_again(guest, err);
     if (!launch_program(engine, err))
@@ -99,7 +107,8 @@ static void abandon_run(struct engine *engine, enum batch_end why)
 }
 
 /* True if the run was abandoned. */
-static bool look_at_clock(struct engine *engine, const struct batch *batch, struct watchdog *watchdog)
+static bool look_at_clock(struct engine *engine, const struct batch *batch,
+                          struct watchdog *watchdog)
 {
     struct rf_shared *shared = engine->guest.arena.shared;
     uint64_t now = os_now_ns();
@@ -110,14 +119,16 @@ static bool look_at_clock(struct engine *engine, const struct batch *batch, stru
     bool can_stop = finished < batch->count && (batch->orders[finished].flags & RF_PLAN_RECORD);
     if (atomic_load(engine->cancel))
         abandon_run(engine, BATCH_CANCELLED);
-    else if (elapsed_ns > batch->timeout_ns && elapsed_ns - batch->timeout_ns > (can_stop ? STOP_GRACE_NS : 0))
+    else if (elapsed_ns > batch->timeout_ns &&
+             elapsed_ns - batch->timeout_ns > (can_stop ? STOP_GRACE_NS : 0))
         abandon_run(engine, BATCH_TIMED_OUT);
     else if (elapsed_ns > batch->timeout_ns)
         shared->stop = true;
     return !engine->guest.runner.pid;
 }
 
-static bool handle(struct engine *engine, const struct batch *batch, enum guest_event event, struct error *err)
+static bool handle(struct engine *engine, const struct batch *batch, enum guest_event event,
+                   struct error *err)
 {
     struct guest *guest = &engine->guest;
     uint64_t mark = guest->arena.shared->request.args[0];
@@ -132,7 +143,8 @@ static bool handle(struct engine *engine, const struct batch *batch, enum guest_
         break;
     case GUEST_CANNOT_REWIND:
         engine->restart = RESTART_FORK;
-        guest->arena.shared->plans[guest->arena.shared->finished % RF_MAX_BATCH].flags |= RF_PLAN_LAST;
+        guest->arena.shared->plans[guest->arena.shared->finished % RF_MAX_BATCH].flags |=
+            RF_PLAN_LAST;
         if (!guest_fork_again(guest, err))
             return false;
         break;
@@ -151,7 +163,8 @@ static bool supervise(struct engine *engine, const struct batch *batch, struct e
     enum guest_event event = GUEST_NOTHING;
     /* A guest that stops all the time is never waited for when the ticker goes off. */
     for (uint32_t stops = 1; handle(engine, batch, event, err); stops++) {
-        if (event == GUEST_BATCH_DONE || ((event == GUEST_TICK || stops % 256 == 0) && look_at_clock(engine, batch, &watchdog)))
+        if (event == GUEST_BATCH_DONE ||
+            ((event == GUEST_TICK || stops % 256 == 0) && look_at_clock(engine, batch, &watchdog)))
             return true;
         if (!guest_serve(&engine->guest, &event, err))
             break;
@@ -167,7 +180,8 @@ static bool collect_results(struct engine *engine, const struct batch *batch, st
     if (engine->finished > batch->count || (engine->end == BATCH_STOPPED && !engine->finished))
         return fail(err, "the program overwrote racefuzz's memory");
     /* A run may have finished in the very moment that it was abandoned. */
-    if (engine->end != BATCH_STOPPED && engine->finished && (shared->plans[engine->finished - 1].flags & RF_PLAN_LAST))
+    if (engine->end != BATCH_STOPPED && engine->finished &&
+        (shared->plans[engine->finished - 1].flags & RF_PLAN_LAST))
         engine->finished--;
     memcpy(engine->results, shared->results, engine->finished * sizeof *engine->results);
     if (engine->end != BATCH_STOPPED)

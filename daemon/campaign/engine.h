@@ -48,7 +48,7 @@ struct engine {
     VEC(site_id) patched; /* for the plans so far */
     struct setting launched_with;
     uint64_t analysis_work;
-    uint32_t last_flags; /* enum rf_result_flag */
+    uint32_t last_flags;       /* enum rf_result_flag */
     enum restart last_restart; /* how the last batch began */
     /* Of the last batch. */
     enum batch_end end;
@@ -57,7 +57,8 @@ struct engine {
     struct rf_ending ending;
 };
 
-MUST_USE struct engine *engine_new(const struct subject *subject, enum restart restart, const atomic_bool *cancel, struct error *err);
+MUST_USE struct engine *engine_new(const struct subject *subject, enum restart restart,
+                                   const atomic_bool *cancel, struct error *err);
 void engine_free(struct engine *engine);
 void engine_cleanup(struct engine **engine);
 /* The next run is in a freshly exec'd process. */

@@ -20,7 +20,8 @@ static void take_stack(void *context, size_t index)
 {
     struct telling *telling = context;
     if (!telling->stacks[index].len)
-        inspector_unwind(telling->bench->inspector, telling->bench->engine, 0, &telling->stacks[index]);
+        inspector_unwind(telling->bench->inspector, telling->bench->engine, 0,
+                         &telling->stacks[index]);
 }
 
 static const struct event *event_of(const struct telling *telling, size_t moment)
@@ -34,21 +35,30 @@ static bool take_stacks(struct telling *telling, const struct plan *plan, struct
     AUTO_VEC VEC(struct point) marks = { 0 };
     for (size_t i = 0; i < telling->story->moments.len; i++)
         VEC_PUSH(&marks, trace_point(telling->trace, event_of(telling, i)));
-    struct batch batch = { .setting = bench->setting, .orders = &(struct order){ .plan = plan, .flags = RF_PLAN_MARKS }, .count = 1,
-        .timeout_ns = bench->timeout_ns, .marks = marks.items, .mark_count = marks.len, .on_mark = take_stack, .context = telling };
+    struct batch batch = { .setting = bench->setting,
+                           .orders = &(struct order){ .plan = plan, .flags = RF_PLAN_MARKS },
+                           .count = 1,
+                           .timeout_ns = bench->timeout_ns,
+                           .marks = marks.items,
+                           .mark_count = marks.len,
+                           .on_mark = take_stack,
+                           .context = telling };
     if (marks.len && !engine_run(bench->engine, &batch, err))
         return false;
     for (size_t i = 0; i < marks.len; i++)
         if (!telling->stacks[i].len && marks.items[i].site)
-            inspector_locate(bench->inspector, bench->engine, marks.items[i].site, &telling->stacks[i]);
+            inspector_locate(bench->inspector, bench->engine, marks.items[i].site,
+                             &telling->stacks[i]);
     return true;
 }
 
 static const char *verb_for(const struct event *event, bool is_lock, bool to_come)
 {
     static const char *const verbs[][2] = {
-        { "reads", "reading" },   { "writes", "writing" }, { "updates", "updating" }, { "locks", "locking" },
-        { "unlocks", "unlocking" }, { "frees", "freeing" }, { "uses", "using" },      { "opens or closes", "opening or closing" },
+        { "reads", "reading" },     { "writes", "writing" },
+        { "updates", "updating" },  { "locks", "locking" },
+        { "unlocks", "unlocking" }, { "frees", "freeing" },
+        { "uses", "using" },        { "opens or closes", "opening or closing" },
     };
     size_t verb = !event_writes(event) ? 0 : event->flags & EVENT_READS ? 2 : 1;
     if (event->kind == EVENT_FREE)
@@ -60,9 +70,11 @@ static const char *verb_for(const struct event *event, bool is_lock, bool to_com
     return verbs[verb][to_come];
 }
 
-static char *describe_event(const struct telling *telling, const struct event *event, bool is_lock, bool to_come)
+static char *describe_event(const struct telling *telling, const struct event *event, bool is_lock,
+                            bool to_come)
 {
-    AUTO_FREE char *name = inspector_name_location(telling->bench->inspector, telling->bench->engine, event->address, event->size);
+    AUTO_FREE char *name = inspector_name_location(
+        telling->bench->inspector, telling->bench->engine, event->address, event->size);
     return must_format("%s `%s`%s", verb_for(event, is_lock, to_come), name,
                        event->flags & EVENT_IN_HANDLER ? " in a signal handler" : "");
 }
@@ -73,10 +85,14 @@ static char *describe_moment(const struct telling *telling, const struct plan *p
     const struct event *event = event_of(telling, index);
     if (event->kind != EVENT_HELD)
         return describe_event(telling, event, moment->is_lock, false);
-    const char *buffering = event->size < plan->slowdowns.len && plan->slowdowns.items[event->size].buffered.site ? ", its stores still buffered" : "";
+    const char *buffering =
+        event->size < plan->slowdowns.len && plan->slowdowns.items[event->size].buffered.site
+            ? ", its stores still buffered"
+            : "";
     if (moment->postponed == STORY_NONE)
         return must_format("held here%s", buffering);
-    AUTO_FREE char *action = describe_event(telling, &telling->trace->events.items[moment->postponed], moment->is_lock, true);
+    AUTO_FREE char *action = describe_event(
+        telling, &telling->trace->events.items[moment->postponed], moment->is_lock, true);
     return must_format("held before %s%s", action, buffering);
 }
 
@@ -90,8 +106,11 @@ static struct place place_of(const struct telling *telling, const struct plan *p
 
 static struct place failing_place(const struct place *thread, const struct failure *failure)
 {
-    const char *what = failure->kind == FAILURE_CRASH ? "crashes" : failure->kind == FAILURE_HANG ? "never gets further" : "fails";
-    struct place place = { .thread = thread->thread, .detail = must_strdup(thread->detail ? thread->detail : what) };
+    const char *what = failure->kind == FAILURE_CRASH  ? "crashes"
+                       : failure->kind == FAILURE_HANG ? "never gets further"
+                                                       : "fails";
+    struct place place = { .thread = thread->thread,
+                           .detail = must_strdup(thread->detail ? thread->detail : what) };
     call_stack_copy(&place.stack, &thread->stack);
     return place;
 }
@@ -99,11 +118,13 @@ static struct place failing_place(const struct place *thread, const struct failu
 static uint64_t hash_function(const call_stack *stack)
 {
     const struct frame *frame = call_stack_own_frame(stack);
-    return frame && frame->function ? mix_bytes(0, frame->function, strlen(frame->function)) : diagnose_hash_place(stack);
+    return frame && frame->function ? mix_bytes(0, frame->function, strlen(frame->function))
+                                    : diagnose_hash_place(stack);
 }
 
-static void explain_hold(const struct telling *telling, const struct plan *plan, const struct told_hold *hold,
-                         const struct failure *failure, struct finding *finding, struct map *race)
+static void explain_hold(const struct telling *telling, const struct plan *plan,
+                         const struct told_hold *hold, const struct failure *failure,
+                         struct finding *finding, struct map *race)
 {
     struct explained_slowdown slowdown = { .held = place_of(telling, plan, hold->held) };
     if (hold->overtaker != STORY_NONE) {
@@ -113,7 +134,9 @@ static void explain_hold(const struct telling *telling, const struct plan *plan,
         slowdown.overtaken_by = failing_place(&failure->threads.items[0], failure);
     }
     slowdown.was_overtaken = slowdown.overtaken_by.detail != NULL;
-    *map_slot(race, (hash_function(&slowdown.held.stack) + hash_function(&slowdown.overtaken_by.stack)) | 1) = true;
+    *map_slot(race,
+              (hash_function(&slowdown.held.stack) + hash_function(&slowdown.overtaken_by.stack)) |
+                  1) = true;
     VEC_PUSH(&finding->slowdowns, slowdown);
 }
 
@@ -129,8 +152,10 @@ static void add_last_steps(const struct failure *failure, struct finding *findin
         if (strcmp(thread->state, "exiting") == 0 && (!frame || !frame->line))
             break;
         struct place step = failing_place(thread, failure);
-        struct place *last = finding->steps.len ? &finding->steps.items[finding->steps.len - 1] : NULL;
-        if (!is_stuck && last && last->thread == step.thread && diagnose_hash_place(&last->stack) == diagnose_hash_place(&step.stack)) {
+        struct place *last =
+            finding->steps.len ? &finding->steps.items[finding->steps.len - 1] : NULL;
+        if (!is_stuck && last && last->thread == step.thread &&
+            diagnose_hash_place(&last->stack) == diagnose_hash_place(&step.stack)) {
             AUTO_FREE char *first = last->detail;
             last->detail = must_format("%s, %s", first, step.detail);
             place_free(&step);
@@ -140,12 +165,15 @@ static void add_last_steps(const struct failure *failure, struct finding *findin
     }
 }
 
-bool explain(const struct bench *bench, const struct plan *plan, const struct trace *trace, const struct failure *failure,
-             struct finding *finding, struct map *race, struct error *err)
+bool explain(const struct bench *bench, const struct plan *plan, const struct trace *trace,
+             const struct failure *failure, struct finding *finding, struct map *race,
+             struct error *err)
 {
     AUTO(story_free) struct story story = { 0 };
     story_tell(&story, trace, failure->kind == FAILURE_HEAP ? failure->ending.object : 0);
-    AUTO(telling_free) struct telling telling = { bench, trace, &story, must_alloc(story.moments.len, sizeof(call_stack)) };
+    AUTO(telling_free)
+    struct telling telling = { bench, trace, &story,
+                               must_alloc(story.moments.len, sizeof(call_stack)) };
     if (!take_stacks(&telling, plan, err))
         return false;
     VEC_EACH(hold, &story.holds)
@@ -160,8 +188,10 @@ void explain_label_sites(const struct bench *bench, struct schedule *schedule)
 {
     VEC_EACH(label, &schedule->labels) {
         AUTO(call_stack_free) call_stack stack = { 0 };
-        uint32_t module = catalog_intern(bench->engine->subject->catalog, &schedule->modules.items[site_module(label->site)]);
-        inspector_locate(bench->inspector, bench->engine, site_make(module, site_offset(label->site)), &stack);
+        uint32_t module = catalog_intern(bench->engine->subject->catalog,
+                                         &schedule->modules.items[site_module(label->site)]);
+        inspector_locate(bench->inspector, bench->engine,
+                         site_make(module, site_offset(label->site)), &stack);
         if (!stack.len)
             continue;
         label->function = must_strdup(stack.items[0].function);

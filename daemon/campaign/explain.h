@@ -7,7 +7,8 @@
 
 /* Fills in the finding's slowdowns and steps. `trace` is of the same plan, and `failure` has all
  * its threads. `race` gets a key for each location and each pair of functions that raced. */
-MUST_USE bool explain(const struct bench *bench, const struct plan *plan, const struct trace *trace, const struct failure *failure,
-                      struct finding *finding, struct map *race, struct error *err);
+MUST_USE bool explain(const struct bench *bench, const struct plan *plan, const struct trace *trace,
+                      const struct failure *failure, struct finding *finding, struct map *race,
+                      struct error *err);
 /* Gives the schedule's sites their functions, files and lines. */
 void explain_label_sites(const struct bench *bench, struct schedule *schedule);

@@ -41,5 +41,6 @@ void hunt_distrust(struct hunt *hunt, enum restart slower, const char *why)
     hunt->restart = MAX(hunt->restart, slower);
     pthread_mutex_unlock(&hunt->lock);
     if (is_news)
-        hunt_note(hunt, "%s; from now on runs restart by %s, which is slower", why, restart_name(slower));
+        hunt_note(hunt, "%s; from now on runs restart by %s, which is slower", why,
+                  restart_name(slower));
 }

@@ -22,10 +22,12 @@ static bool read_memory(void *context, remote_addr from, void *to, size_t len)
     return context && tracee_read(context, from, to, len);
 }
 
-void inspector_unwind(struct inspector *inspector, const struct engine *engine, size_t index, call_stack *stack)
+void inspector_unwind(struct inspector *inspector, const struct engine *engine, size_t index,
+                      call_stack *stack)
 {
-    static const uint8_t dwarf_order[] = { RF_RAX, RF_RDX, RF_RCX, RF_RBX, RF_RSI, RF_RDI, RF_RBP, RF_RSP,
-                                           RF_R8,  RF_R9,  RF_R10, RF_R11, RF_R12, RF_R13, RF_R14, RF_R15 };
+    static const uint8_t dwarf_order[] = { RF_RAX, RF_RDX, RF_RCX, RF_RBX, RF_RSI, RF_RDI,
+                                           RF_RBP, RF_RSP, RF_R8,  RF_R9,  RF_R10, RF_R11,
+                                           RF_R12, RF_R13, RF_R14, RF_R15 };
     const struct rf_regs regs = engine->guest.arena.bulk->threads[index].regs;
     struct dwarf_registers registers = { .value[COUNT_OF(dwarf_order)] = regs.rip };
     for (size_t i = 0; i < COUNT_OF(dwarf_order); i++)
@@ -34,17 +36,20 @@ void inspector_unwind(struct inspector *inspector, const struct engine *engine, 
     debuginfo_unwind(info_for(inspector, engine), &registers, &memory, stack);
 }
 
-void inspector_locate(struct inspector *inspector, const struct engine *engine, site_id site, call_stack *stack)
+void inspector_locate(struct inspector *inspector, const struct engine *engine, site_id site,
+                      call_stack *stack)
 {
     const struct loaded *loaded = space_module_of(&engine->guest.space, site);
     struct dwarf_registers registers = { 0 };
     if (!loaded)
         return;
     registers.value[COUNT_OF(registers.value) - 1] = loaded->bias + site_offset(site);
-    debuginfo_unwind(info_for(inspector, engine), &registers, &(struct memory_reader){ NULL, read_memory }, stack);
+    debuginfo_unwind(info_for(inspector, engine), &registers,
+                     &(struct memory_reader){ NULL, read_memory }, stack);
 }
 
-char *inspector_name_location(struct inspector *inspector, const struct engine *engine, uint64_t address, size_t size)
+char *inspector_name_location(struct inspector *inspector, const struct engine *engine,
+                              uint64_t address, size_t size)
 {
     switch (location_kind(address)) {
     case LOCATION_DESCRIPTOR:
@@ -63,7 +68,8 @@ char *inspector_name_location(struct inspector *inspector, const struct engine *
         return variable;
     if (address >= RF_HEAP && address < RF_HEAP_END)
         return must_format("heap+%#lx", address - RF_HEAP);
-    if ((address >= RF_STACKS && address < RF_MAPPINGS) || (address >= RF_MAPPINGS_END && address < RF_FIRST_SP))
+    if ((address >= RF_STACKS && address < RF_MAPPINGS) ||
+        (address >= RF_MAPPINGS_END && address < RF_FIRST_SP))
         return must_format("stack memory %#lx", address);
     return must_format("%#lx", address);
 }

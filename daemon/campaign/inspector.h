@@ -12,8 +12,11 @@ struct inspector {
 void inspector_free(struct inspector *inspector);
 
 /* Entry `index` of rf_bulk.threads. */
-void inspector_unwind(struct inspector *inspector, const struct engine *engine, size_t index, call_stack *stack);
+void inspector_unwind(struct inspector *inspector, const struct engine *engine, size_t index,
+                      call_stack *stack);
 /* The frames of one site, without callers. Nothing if its module is not loaded. */
-void inspector_locate(struct inspector *inspector, const struct engine *engine, site_id site, call_stack *stack);
+void inspector_locate(struct inspector *inspector, const struct engine *engine, site_id site,
+                      call_stack *stack);
 /* "store[5]", "descriptor 3", "heap object 0x..+8". The caller frees it. */
-char *inspector_name_location(struct inspector *inspector, const struct engine *engine, uint64_t address, size_t size);
+char *inspector_name_location(struct inspector *inspector, const struct engine *engine,
+                              uint64_t address, size_t size);

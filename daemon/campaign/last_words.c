@@ -62,7 +62,8 @@ struct last_words last_words_find(const char *text)
             next++;
         if (strncmp(next, "note: ", strlen("note: ")) == 0)
             next = "";
-        char *message = must_format("%.*s%s%.*s", line_length(start), start, *next ? " " : "", line_length(next), next);
+        char *message = must_format("%.*s%s%.*s", line_length(start), start, *next ? " " : "",
+                                    line_length(next), next);
         return (struct last_words){ phrases[i].kind, message, hash_without_addresses(start) };
     }
     return (struct last_words){ 0 };

@@ -4,9 +4,11 @@
 
 #define TAIL_SIZE 4096
 
-_Static_assert((int)EVENT_FREE == RF_EVENT_FREE && (int)EVENT_EXIT == RF_EVENT_EXIT && (int)EVENT_RELEASED == RF_EVENT_RELEASED &&
-                   (int)EVENT_READS == RF_READ && (int)EVENT_WRITES == RF_WRITE && (int)EVENT_LOCKED == RF_LOCKED &&
-                   RF_PLACE_DESCRIPTOR >> 56 == LOCATION_DESCRIPTOR && RF_PLACE_SIGNAL >> 56 == LOCATION_SIGNAL,
+_Static_assert((int)EVENT_FREE == RF_EVENT_FREE && (int)EVENT_EXIT == RF_EVENT_EXIT &&
+                   (int)EVENT_RELEASED == RF_EVENT_RELEASED && (int)EVENT_READS == RF_READ &&
+                   (int)EVENT_WRITES == RF_WRITE && (int)EVENT_LOCKED == RF_LOCKED &&
+                   RF_PLACE_DESCRIPTOR >> 56 == LOCATION_DESCRIPTOR &&
+                   RF_PLACE_SIGNAL >> 56 == LOCATION_SIGNAL,
                "the agent numbers them otherwise");
 
 /* A runtime library's variables, or the control block at the top of a thread's stack. */
@@ -20,7 +22,8 @@ static bool is_runtime_data(const struct space *space, uint64_t address)
     return false;
 }
 
-static struct event convert(const struct space *space, const struct rf_event *raw, const bool *is_runtime, size_t modules)
+static struct event convert(const struct space *space, const struct rf_event *raw,
+                            const bool *is_runtime, size_t modules)
 {
     struct event event = {
         .address = raw->address,
@@ -32,8 +35,8 @@ static struct event convert(const struct space *space, const struct rf_event *ra
         .after = raw->after,
         .thread = raw->thread,
         .kind = raw->kind,
-        .flags = (raw->access & (RF_READ | RF_WRITE | RF_LOCKED)) | (raw->in_handler ? EVENT_IN_HANDLER : 0) |
-                 (raw->own_stack ? EVENT_OWN_STACK : 0),
+        .flags = (raw->access & (RF_READ | RF_WRITE | RF_LOCKED)) |
+                 (raw->in_handler ? EVENT_IN_HANDLER : 0) | (raw->own_stack ? EVENT_OWN_STACK : 0),
     };
     if (event.site && space->cache.shared->sites[raw->site].kind >= RF_SITE_SYSCALL)
         event.flags |= EVENT_IN_CALL | EVENT_IN_RUNTIME;
@@ -62,11 +65,13 @@ void readout_trace(const struct engine *engine, struct trace *trace)
     for (size_t i = 0; i < count; i++) {
         const struct rf_event raw = guest->arena.bulk->events[i];
         bool creates = raw.kind == RF_EVENT_CREATE;
-        if (raw.kind >= RF_EVENT_COUNT || raw.thread >= trace->threads.len || (creates && raw.size != trace->threads.len))
+        if (raw.kind >= RF_EVENT_COUNT || raw.thread >= trace->threads.len ||
+            (creates && raw.size != trace->threads.len))
             break;
         if (creates)
             VEC_PUSH(&trace->threads, raw.address);
-        trace->events.items[trace->events.len++] = convert(&guest->space, &raw, is_runtime.items, is_runtime.len);
+        trace->events.items[trace->events.len++] =
+            convert(&guest->space, &raw, is_runtime.items, is_runtime.len);
     }
     trace->duration_ns = result->now_ns;
     trace->longest_wait_ns = result->longest_wait_ns;
@@ -92,13 +97,15 @@ void readout_walk(const struct engine *engine, struct plan *plan)
     }
 }
 
-void readout_choices(const struct engine *engine, const struct rf_result *result, choice_list *choices)
+void readout_choices(const struct engine *engine, const struct rf_result *result,
+                     choice_list *choices)
 {
     size_t first = MIN(result->first_choice, RF_MAX_CHOICES);
     choices->len = 0;
     for (size_t i = first; i < MIN(first + result->choices, RF_MAX_CHOICES); i++) {
         const struct rf_choice raw = engine->guest.arena.bulk->choices[i];
-        VEC_PUSH(choices, (struct choice){ raw.state, raw.enabled, raw.chosen % WALK_MAX_THREADS, raw.stays });
+        VEC_PUSH(choices, (struct choice){ raw.state, raw.enabled, raw.chosen % WALK_MAX_THREADS,
+                                           raw.stays });
     }
 }
 
@@ -120,7 +127,8 @@ bool readout_yields(const struct engine *engine, struct setting *setting)
 struct output readout_output(const struct engine *engine, int stream)
 {
     uint64_t len = engine->guest.arena.shared->output_bytes[stream];
-    return (struct output){ (const char *)engine->guest.arena.bulk->output[stream], MIN(len, RF_MAX_OUTPUT) };
+    return (struct output){ (const char *)engine->guest.arena.bulk->output[stream],
+                            MIN(len, RF_MAX_OUTPUT) };
 }
 
 char *readout_tail(const struct engine *engine, int stream)
@@ -139,19 +147,30 @@ bool readout_refusal(const struct engine *engine, struct error *err)
     AUTO_FREE char *call = filter_syscall_name((int)engine->ending.detail);
     switch (engine->ending.code) {
     case RF_NO_ROW:
-        return fail(err, "%s makes the system call %s, which racefuzz does not support", program, call);
+        return fail(err, "%s makes the system call %s, which racefuzz does not support", program,
+                    call);
     case RF_CHILD_PROCESS:
-        return fail(err, "%s starts a child process (fork, by the call %s), which racefuzz does not support; name the threaded program itself", program, call);
+        return fail(err,
+                    "%s starts a child process (fork, by the call %s), which racefuzz does not "
+                    "support; name the threaded program itself",
+                    program, call);
     case RF_LATE_EXEC:
-        return fail(err, "%s calls %s after it has made threads, pipes or files, which racefuzz does not support", program, call);
+        return fail(err,
+                    "%s calls %s after it has made threads, pipes or files, which racefuzz does "
+                    "not support",
+                    program, call);
     case RF_WAITS_OUTSIDE:
-        return fail(err, "%s waits on a socket for another process, which racefuzz does not support", program);
+        return fail(err,
+                    "%s waits on a socket for another process, which racefuzz does not support",
+                    program);
     case RF_TOO_MANY_THREADS:
-        return fail(err, "%s has more threads than racefuzz can follow (%d at once)", program, RF_MAX_THREADS);
+        return fail(err, "%s has more threads than racefuzz can follow (%d at once)", program,
+                    RF_MAX_THREADS);
     case RF_TOO_MANY_MAPPINGS:
         return fail(err, "%s has more memory mappings than the kernel allows by default", program);
     default:
-        return fail(err, "%s writes more than the %d MiB that --check and --fail-on can take", program, RF_MAX_OUTPUT >> 20);
+        return fail(err, "%s writes more than the %d MiB that --check and --fail-on can take",
+                    program, RF_MAX_OUTPUT >> 20);
     }
 }
 

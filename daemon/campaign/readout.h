@@ -11,7 +11,8 @@ void readout_trace(const struct engine *engine, struct trace *trace);
 /* The slowdowns that make a run take the same course as the last, which was a walk. */
 void readout_walk(const struct engine *engine, struct plan *plan);
 /* Of any walk in the last batch that logged them. */
-void readout_choices(const struct engine *engine, const struct rf_result *result, choice_list *choices);
+void readout_choices(const struct engine *engine, const struct rf_result *result,
+                     choice_list *choices);
 /* Adds the yield sites that an RF_END_MUST_YIELD run asked for. False if none is new or fits. */
 bool readout_yields(const struct engine *engine, struct setting *setting);
 /* All of a stream, when the subject needs it. */

@@ -3,7 +3,8 @@
 #define FIRST_CHECK 32
 #define MAX_INTERVAL 100000
 
-void repeat_check_begin(struct repeat_check *check, const struct rf_result *result, const struct setting *setting)
+void repeat_check_begin(struct repeat_check *check, const struct rf_result *result,
+                        const struct setting *setting)
 {
     check->has_trace = result != NULL;
     check->trace = result ? result->trace : 0;
@@ -11,16 +12,21 @@ void repeat_check_begin(struct repeat_check *check, const struct rf_result *resu
 }
 
 /* Takes a run from the budget. `result` is NULL if there is none left, or the run did not end. */
-static bool repeat(struct hunt *hunt, const struct bench *bench, const struct rf_result **result, struct error *err)
+static bool repeat(struct hunt *hunt, const struct bench *bench, const struct rf_result **result,
+                   struct error *err)
 {
     pthread_mutex_lock(&hunt->lock);
-    bool may_run = !atomic_load(&hunt->is_over) && (!hunt->options->runs || hunt->runs_begun < hunt->options->runs);
+    bool may_run = !atomic_load(&hunt->is_over) &&
+                   (!hunt->options->runs || hunt->runs_begun < hunt->options->runs);
     hunt->runs_begun += may_run;
     hunt->progress.runs += may_run;
     pthread_cond_broadcast(&hunt->changed);
     pthread_mutex_unlock(&hunt->lock);
     const struct plan empty = { 0 };
-    struct batch batch = { .setting = bench->setting, .orders = &(struct order){ .plan = &empty }, .count = 1, .timeout_ns = bench->timeout_ns };
+    struct batch batch = { .setting = bench->setting,
+                           .orders = &(struct order){ .plan = &empty },
+                           .count = 1,
+                           .timeout_ns = bench->timeout_ns };
     *result = NULL;
     if (may_run && !engine_run(bench->engine, &batch, err))
         return false;
@@ -29,10 +35,12 @@ static bool repeat(struct hunt *hunt, const struct bench *bench, const struct rf
     return true;
 }
 
-bool repeat_check_run(struct repeat_check *check, struct hunt *hunt, const struct bench *bench, struct error *err)
+bool repeat_check_run(struct repeat_check *check, struct hunt *hunt, const struct bench *bench,
+                      struct error *err)
 {
     enum restart restart = bench->engine->restart;
-    if (check->is_pointless || restart == RESTART_EXEC || check->runs < check->last_at + MIN(FIRST_CHECK + 8 * check->last_at, MAX_INTERVAL))
+    if (check->is_pointless || restart == RESTART_EXEC ||
+        check->runs < check->last_at + MIN(FIRST_CHECK + 8 * check->last_at, MAX_INTERVAL))
         return true;
     check->last_at = check->runs;
     const struct rf_result *result;

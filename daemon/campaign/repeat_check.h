@@ -1,5 +1,6 @@
 /* Now and then a worker repeats the run with no slowdowns. If that no longer does what it did in a
- * fresh process, runs are leaving something behind, and the search goes over to a slower restart. */
+ * fresh process, runs are leaving something behind, and the search goes over to a slower restart.
+ */
 #pragma once
 
 #include "daemon/campaign/hunt.h"
@@ -14,6 +15,8 @@ struct repeat_check {
 };
 
 /* `result` is of that run in a fresh process, or NULL. */
-void repeat_check_begin(struct repeat_check *check, const struct rf_result *result, const struct setting *setting);
+void repeat_check_begin(struct repeat_check *check, const struct rf_result *result,
+                        const struct setting *setting);
 /* Does nothing unless it is due. */
-MUST_USE bool repeat_check_run(struct repeat_check *check, struct hunt *hunt, const struct bench *bench, struct error *err);
+MUST_USE bool repeat_check_run(struct repeat_check *check, struct hunt *hunt,
+                               const struct bench *bench, struct error *err);

@@ -6,7 +6,8 @@ static bool translate_site(struct hunt *hunt, const struct schedule *seed, site_
 {
     if (!*site)
         return true;
-    uint32_t module = catalog_intern(hunt->subject.catalog, &seed->modules.items[site_module(*site)]);
+    uint32_t module =
+        catalog_intern(hunt->subject.catalog, &seed->modules.items[site_module(*site)]);
     *site = site_make(module, site_offset(*site));
     return catalog_find(hunt->subject.catalog, module);
 }
@@ -19,7 +20,8 @@ void seeds_suggest(struct hunt *hunt)
         VEC_ASSIGN(&plan.slowdowns, &seed->plan.slowdowns);
         VEC_EACH(slowdown, &plan.slowdowns)
             applies = applies && translate_site(hunt, seed, &slowdown->at.site) &&
-                      translate_site(hunt, seed, &slowdown->other.site) && translate_site(hunt, seed, &slowdown->buffered.site);
+                      translate_site(hunt, seed, &slowdown->other.site) &&
+                      translate_site(hunt, seed, &slowdown->buffered.site);
         if (applies)
             search_suggest(hunt->search, &plan);
     }
@@ -27,7 +29,8 @@ void seeds_suggest(struct hunt *hunt)
 
 static int compare_coverage(const void *left, const void *right)
 {
-    return COMPARE((*(struct base *const *)right)->coverage, (*(struct base *const *)left)->coverage);
+    return COMPARE((*(struct base *const *)right)->coverage,
+                   (*(struct base *const *)left)->coverage);
 }
 
 void seeds_keep(struct hunt *hunt, schedule_list *kept)
@@ -42,6 +45,7 @@ void seeds_keep(struct hunt *hunt, schedule_list *kept)
         VEC_EACH(slowdown, &(*base)->plan.slowdowns)
             is_storable &= slowdown->at.site && slowdown->at.arrival;
         if (is_storable)
-            schedule_assemble(VEC_PUSH(kept, (struct schedule){ 0 }), &names, &hunt->setting, &(*base)->plan);
+            schedule_assemble(VEC_PUSH(kept, (struct schedule){ 0 }), &names, &hunt->setting,
+                              &(*base)->plan);
     }
 }

@@ -20,17 +20,21 @@ struct capture {
     struct output output;
 };
 
-static bool capture_open(struct capture *capture, const struct workspace *workspace, const char *name, struct error *err)
+static bool capture_open(struct capture *capture, const struct workspace *workspace,
+                         const char *name, struct error *err)
 {
     unlinkat(workspace->lock_fd, name, 0); /* truncating a large file is slower */
-    capture->fd = openat(workspace->lock_fd, name, O_RDWR | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
+    capture->fd =
+        openat(workspace->lock_fd, name, O_RDWR | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
     return capture->fd >= 0 || fail_errno(err, "%s/%s", workspace->path, name);
 }
 
 static struct output capture_map(struct capture *capture)
 {
     struct stat status;
-    void *bytes = fstat(capture->fd, &status) == 0 ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, capture->fd, 0) : MAP_FAILED;
+    void *bytes = fstat(capture->fd, &status) == 0
+                      ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, capture->fd, 0)
+                      : MAP_FAILED;
     if (bytes != MAP_FAILED)
         capture->output = (struct output){ bytes, (size_t)status.st_size };
     return capture->output.len ? capture->output : (struct output){ "", 0 };
@@ -53,8 +57,9 @@ char *output_last_line(struct output output)
 }
 
 /* `complaint` says how it failed, if it did. */
-static bool run_shell(const struct subject *subject, const struct workspace *workspace, const char *command,
-                      const atomic_bool *cancel, int *status, char **complaint, struct error *err)
+static bool run_shell(const struct subject *subject, const struct workspace *workspace,
+                      const char *command, const atomic_bool *cancel, int *status, char **complaint,
+                      struct error *err)
 {
     AUTO(capture_close) struct capture log = { .fd = -1 };
     AUTO_CLOSE int input = spawn_open_input(NULL, err);
@@ -68,7 +73,9 @@ static bool run_shell(const struct subject *subject, const struct workspace *wor
     VEC_EACH(variable, &workspace->envp)
         VEC_PUSH(&envp, *variable);
     char *const argv[] = { "sh", "-c", (char *)command, NULL };
-    struct spawn spawn = { "/bin/sh", argv, envp.items, subject->target->directory, { input, log.fd, log.fd } };
+    struct spawn spawn = {
+        "/bin/sh", argv, envp.items, subject->target->directory, { input, log.fd, log.fd }
+    };
     if (!subprocess_run(&spawn, UINT64_MAX, cancel, status, err))
         return false;
     if (*status > 0) {
@@ -78,17 +85,20 @@ static bool run_shell(const struct subject *subject, const struct workspace *wor
     return true;
 }
 
-bool shell_run_setup(const struct subject *subject, const struct workspace *workspace, const atomic_bool *cancel, struct error *err)
+bool shell_run_setup(const struct subject *subject, const struct workspace *workspace,
+                     const atomic_bool *cancel, struct error *err)
 {
     AUTO_FREE char *complaint = NULL;
     int status;
     if (!subject->target->setup)
         return true;
-    return run_shell(subject, workspace, subject->target->setup, cancel, &status, &complaint, err) &&
+    return run_shell(subject, workspace, subject->target->setup, cancel, &status, &complaint,
+                     err) &&
            (!complaint || fail(err, "--setup %s", complaint));
 }
 
-static bool save_stream(const struct workspace *workspace, const char *name, struct output output, struct error *err)
+static bool save_stream(const struct workspace *workspace, const char *name, struct output output,
+                        struct error *err)
 {
     AUTO(capture_close) struct capture file = { .fd = -1 };
     if (!capture_open(&file, workspace, name, err))
@@ -105,12 +115,14 @@ static char *find_forbidden_line(const regex_t *pattern, struct output output)
     if (!output.len || regexec(pattern, output.bytes, 1, &match, REG_STARTEND) != 0)
         return NULL;
     const char *end = memchr(output.bytes + match.rm_so, '\n', output.len - (size_t)match.rm_so);
-    AUTO_FREE char *line = output_last_line((struct output){ output.bytes, end ? (size_t)(end - output.bytes) : output.len });
+    AUTO_FREE char *line = output_last_line(
+        (struct output){ output.bytes, end ? (size_t)(end - output.bytes) : output.len });
     return must_format("output matches --fail-on: %s", line);
 }
 
-bool shell_judge_output(const struct subject *subject, const struct workspace *workspace, const struct output streams[2],
-                        const atomic_bool *cancel, char **complaint, struct error *err)
+bool shell_judge_output(const struct subject *subject, const struct workspace *workspace,
+                        const struct output streams[2], const atomic_bool *cancel, char **complaint,
+                        struct error *err)
 {
     for (int i = 0; subject->target->fail_on && i < 2; i++)
         if ((*complaint = find_forbidden_line(&subject->fail_on, streams[i])))
@@ -119,7 +131,8 @@ bool shell_judge_output(const struct subject *subject, const struct workspace *w
         return true;
     AUTO_FREE char *how = NULL;
     int status;
-    if (!save_stream(workspace, stream_names[0], streams[0], err) || !save_stream(workspace, stream_names[1], streams[1], err) ||
+    if (!save_stream(workspace, stream_names[0], streams[0], err) ||
+        !save_stream(workspace, stream_names[1], streams[1], err) ||
         !run_shell(subject, workspace, subject->target->check, cancel, &status, &how, err))
         return false;
     if (status == NOT_FOUND || status == NOT_EXECUTABLE)
@@ -128,25 +141,32 @@ bool shell_judge_output(const struct subject *subject, const struct workspace *w
     return true;
 }
 
-bool shell_run_plainly(const struct subject *subject, const struct workspace *workspace, uint64_t timeout_ns,
-                       const atomic_bool *cancel, int *status, char **complaint, struct error *err)
+bool shell_run_plainly(const struct subject *subject, const struct workspace *workspace,
+                       uint64_t timeout_ns, const atomic_bool *cancel, int *status,
+                       char **complaint, struct error *err)
 {
     const struct target *target = subject->target;
     AUTO(capture_close) struct capture out = { .fd = -1 };
     AUTO(capture_close) struct capture errors = { .fd = -1 };
     workspace_clear_scratch(workspace);
-    if (!shell_run_setup(subject, workspace, cancel, err) || !capture_open(&out, workspace, "plain-stdout", err) ||
+    if (!shell_run_setup(subject, workspace, cancel, err) ||
+        !capture_open(&out, workspace, "plain-stdout", err) ||
         !capture_open(&errors, workspace, "plain-stderr", err))
         return false;
     AUTO_CLOSE int input = spawn_open_input(target->stdin_path, err);
     AUTO_VEC string_list argv = { 0 };
     VEC_ASSIGN(&argv, &target->argv);
     VEC_PUSH(&argv, NULL);
-    struct spawn spawn = { target->path, argv.items, workspace->envp.items, target->directory, { input, out.fd, errors.fd } };
+    struct spawn spawn = { target->path,
+                           argv.items,
+                           workspace->envp.items,
+                           target->directory,
+                           { input, out.fd, errors.fd } };
     if (input < 0 || !subprocess_run(&spawn, os_now_ns() + timeout_ns, cancel, status, err))
         return false;
     const struct output streams[2] = { capture_map(&out), capture_map(&errors) };
-    bool judged = *status < 0 || !target->ok_exit[*status] || shell_judge_output(subject, workspace, streams, cancel, complaint, err);
+    bool judged = *status < 0 || !target->ok_exit[*status] ||
+                  shell_judge_output(subject, workspace, streams, cancel, complaint, err);
     workspace_clear_scratch(workspace);
     return judged;
 }

@@ -21,8 +21,9 @@ MUST_USE bool shell_judge_output(const struct subject *subject, const struct wor
 
 /* Runs the program once without racefuzz in it. `status` is as for subprocess_run(), and
  * `complaint` as above, for a run whose status passes. */
-MUST_USE bool shell_run_plainly(const struct subject *subject, const struct workspace *workspace, uint64_t timeout_ns,
-                                const atomic_bool *cancel, int *status, char **complaint, struct error *err);
+MUST_USE bool shell_run_plainly(const struct subject *subject, const struct workspace *workspace,
+                                uint64_t timeout_ns, const atomic_bool *cancel, int *status,
+                                char **complaint, struct error *err);
 
 /* The last line that is not blank, cut short if it is long. The caller frees it. */
 char *output_last_line(struct output output);

@@ -3,10 +3,12 @@
 #include <cpuid.h>
 #include <unistd.h>
 
-bool subject_open(struct subject *subject, const struct target *target, const module_table *known, struct error *err)
+bool subject_open(struct subject *subject, const struct target *target, const module_table *known,
+                  struct error *err)
 {
     *subject = (struct subject){ 0 };
-    if (target->fail_on && regcomp(&subject->fail_on, target->fail_on, REG_EXTENDED | REG_NEWLINE) != 0)
+    if (target->fail_on &&
+        regcomp(&subject->fail_on, target->fail_on, REG_EXTENDED | REG_NEWLINE) != 0)
         return fail(err, "--fail-on %s is not a regular expression", target->fail_on);
     subject->target = target;
     subject->catalog = catalog_new(known);
@@ -30,5 +32,7 @@ uint64_t subject_cpu_features(void)
     __get_cpuid(1, &a, &unused, &basic, &unused);
     __get_cpuid_count(7, 0, &a, &extended, &unused, &more);
     return (basic & (bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_AVX)) | (more & fsrm) |
-           (uint64_t)(extended & (bit_AVX2 | bit_BMI2 | bit_RTM | bit_AVX512F | bit_AVX512VL | erms)) << 32;
+           (uint64_t)(extended &
+                      (bit_AVX2 | bit_BMI2 | bit_RTM | bit_AVX512F | bit_AVX512VL | erms))
+               << 32;
 }

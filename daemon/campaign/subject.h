@@ -16,7 +16,8 @@ struct subject {
 };
 
 /* `known` may be NULL. */
-MUST_USE bool subject_open(struct subject *subject, const struct target *target, const module_table *known, struct error *err);
+MUST_USE bool subject_open(struct subject *subject, const struct target *target,
+                           const module_table *known, struct error *err);
 void subject_close(struct subject *subject);
 
 /* Whether judging a run takes all its output. */

@@ -46,12 +46,14 @@ static bool is_worth_a_look(struct hunt *hunt, const struct suspicion *suspicion
     return !(*map_slot(&hunt->triaged, key | 1))++;
 }
 
-static void count_unconfirmed(struct hunt *hunt, const struct failure *failure, enum confirmation outcome)
+static void count_unconfirmed(struct hunt *hunt, const struct failure *failure,
+                              enum confirmation outcome)
 {
     pthread_mutex_lock(&hunt->lock);
     hunt->progress.unconfirmed++;
     pthread_mutex_unlock(&hunt->lock);
-    AUTO_FREE char *why = must_format("a failure (%s) did not happen again in a fresh process", failure->summary);
+    AUTO_FREE char *why =
+        must_format("a failure (%s) did not happen again in a fresh process", failure->summary);
     if (outcome == NOT_CONFIRMED && !failure->is_timeout)
         hunt_distrust(hunt, RESTART_EXEC, why);
 }
@@ -69,7 +71,8 @@ static bool announce(struct hunt *hunt, struct suspicion *suspicion, struct erro
     return heard;
 }
 
-static bool look_into(struct hunt *hunt, const struct bench *bench, struct suspicion *suspicion, struct error *err)
+static bool look_into(struct hunt *hunt, const struct bench *bench, struct suspicion *suspicion,
+                      struct error *err)
 {
     /* Telling a duplicate is quicker than confirming it. */
     bool may_be_known = is_known_place(hunt, suspicion->failure.signature);
@@ -98,7 +101,8 @@ static void set_paused(struct hunt *hunt, bool paused)
     pthread_mutex_unlock(&hunt->lock);
 }
 
-bool triage(struct hunt *hunt, const struct bench *bench, struct suspicion *suspicion, uint64_t run, struct error *err)
+bool triage(struct hunt *hunt, const struct bench *bench, struct suspicion *suspicion, uint64_t run,
+            struct error *err)
 {
     suspicion->finding.first_run = run;
     suspicion->finding.first_seconds = hunt_seconds(hunt);

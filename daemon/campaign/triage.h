@@ -6,4 +6,5 @@
 #include "daemon/campaign/hunt.h"
 
 /* `run` is its number in the search. The suspicion comes with its plan and failure. */
-MUST_USE bool triage(struct hunt *hunt, const struct bench *bench, struct suspicion *suspicion, uint64_t run, struct error *err);
+MUST_USE bool triage(struct hunt *hunt, const struct bench *bench, struct suspicion *suspicion,
+                     uint64_t run, struct error *err);

@@ -2,7 +2,8 @@
 
 #include "daemon/campaign/readout.h"
 
-bool trial_run(const struct bench *bench, const struct plan *plan, uint32_t flags, struct failure *failure, struct error *err)
+bool trial_run(const struct bench *bench, const struct plan *plan, uint32_t flags,
+               struct failure *failure, struct error *err)
 {
     struct engine *engine = bench->engine;
     struct batch batch = {

@@ -13,8 +13,10 @@ struct bench {
 /* How much longer a recording run may take than the same run in the original code. */
 #define TRIAL_ANALYSIS_FACTOR 4
 
-/* `failure` must be zeroed or in use. A run that is cancelled, or wants more yield sites, passes. */
-MUST_USE bool trial_run(const struct bench *bench, const struct plan *plan, uint32_t flags, struct failure *failure, struct error *err);
+/* `failure` must be zeroed or in use. A run that is cancelled, or wants more yield sites, passes.
+ */
+MUST_USE bool trial_run(const struct bench *bench, const struct plan *plan, uint32_t flags,
+                        struct failure *failure, struct error *err);
 
 static inline bool failure_counts(const struct failure *failure)
 {

@@ -52,7 +52,8 @@ static void ask_search(struct worker *worker)
     size_t most = MAX(1, MIN(MAX_JOBS, BATCH_WORK / (worker->engine->analysis_work + 1)));
     worker->batch_size = MIN(most, 2 * worker->batch_size + 1);
     worker->first = 0;
-    while (worker->count < worker->batch_size && search_next(hunt->search, &worker->jobs[worker->count]))
+    while (worker->count < worker->batch_size &&
+           search_next(hunt->search, &worker->jobs[worker->count]))
         if (worker->jobs[worker->count++].analyse)
             break;
     hunt->busy_workers += worker->count > 0;
@@ -94,7 +95,8 @@ static size_t take_jobs(struct worker *worker, bool is_first)
 
 static struct bench bench_of(struct worker *worker)
 {
-    return (struct bench){ worker->engine, &worker->inspector, &worker->setting, worker->timeout_ns };
+    return (struct bench){ worker->engine, &worker->inspector, &worker->setting,
+                           worker->timeout_ns };
 }
 
 static bool run_jobs(struct worker *worker, size_t count, struct error *err)
@@ -103,11 +105,16 @@ static bool run_jobs(struct worker *worker, size_t count, struct error *err)
     const struct job *jobs = &worker->jobs[worker->first];
     /* An analysis has a longer leash, so it goes alone. */
     for (size_t i = 0; i < count; i++) {
-        orders[i] = (struct order){ &jobs[i].plan, jobs[i].analyse ? ORDER_ANALYSE : 0, jobs[i].walk.kind ? &jobs[i].walk : NULL };
+        orders[i] = (struct order){ &jobs[i].plan, jobs[i].analyse ? ORDER_ANALYSE : 0,
+                                    jobs[i].walk.kind ? &jobs[i].walk : NULL };
         count = jobs[i].analyse ? MAX(i, 1) : count;
     }
-    struct batch batch = { .setting = &worker->setting, .orders = orders, .count = count, .steps = &worker->steps,
-                           .timeout_ns = jobs->analyse ? worker->timeout_ns * TRIAL_ANALYSIS_FACTOR : worker->watchdog_ns };
+    struct batch batch = { .setting = &worker->setting,
+                           .orders = orders,
+                           .count = count,
+                           .steps = &worker->steps,
+                           .timeout_ns = jobs->analyse ? worker->timeout_ns * TRIAL_ANALYSIS_FACTOR
+                                                       : worker->watchdog_ns };
     return engine_run(worker->engine, &batch, err);
 }
 
@@ -121,16 +128,20 @@ static void count_run(struct worker *worker, const struct rf_result *result)
         return;
     progress->threads = MAX(progress->threads, result->threads);
     progress->concurrent |= result->flags & RF_RAN_CONCURRENTLY;
-    progress->restart = restart_name(MAX(worker->engine->restart, result->flags & RF_SPOILED_TEMPLATE ? RESTART_EXEC
-                                                                  : result->flags & RF_SPOILED        ? RESTART_FORK
-                                                                                                      : RESTART_REWIND));
+    progress->restart =
+        restart_name(MAX(worker->engine->restart, result->flags & RF_SPOILED_TEMPLATE ? RESTART_EXEC
+                                                  : result->flags & RF_SPOILED        ? RESTART_FORK
+                                                                               : RESTART_REWIND));
     if ((result->flags & RF_WROTE_OUTSIDE) && !hunt->needs_one_worker && hunt->options->workers > 1)
-        hunt->listener->on_note(hunt->listener->context, "the program writes files outside $TMPDIR or binds an address, so one worker runs it");
+        hunt->listener->on_note(
+            hunt->listener->context,
+            "the program writes files outside $TMPDIR or binds an address, so one worker runs it");
     hunt->needs_one_worker |= result->flags & RF_WROTE_OUTSIDE;
 }
 
 /* With the lock held. */
-static void finish_job(struct worker *worker, const struct rf_result *result, struct survey *survey, bool failed)
+static void finish_job(struct worker *worker, const struct rf_result *result, struct survey *survey,
+                       bool failed)
 {
     struct hunt *hunt = worker->hunt;
     const struct job *job = &worker->jobs[worker->first++];
@@ -138,10 +149,15 @@ static void finish_job(struct worker *worker, const struct rf_result *result, st
     worker->choices.len = worker->retries = 0;
     if (result && job->walk.logs_choices)
         readout_choices(worker->engine, result, &worker->choices);
-    search_learn(hunt->search, job, &(struct outcome){ .work = result ? result->work : 0, .survey = survey, .choices = &worker->choices,
-                                                       .was_cut = !result || (result->flags & RF_WALK_CUT),
-                                                       .reached_new_code = result && (result->flags & RF_NEW_CODE), .failed = failed });
-    if (knowledge->pairs + knowledge->pairs_reversed != hunt->progress.pairs + hunt->progress.pairs_reversed)
+    search_learn(hunt->search, job,
+                 &(struct outcome){ .work = result ? result->work : 0,
+                                    .survey = survey,
+                                    .choices = &worker->choices,
+                                    .was_cut = !result || (result->flags & RF_WALK_CUT),
+                                    .reached_new_code = result && (result->flags & RF_NEW_CODE),
+                                    .failed = failed });
+    if (knowledge->pairs + knowledge->pairs_reversed !=
+        hunt->progress.pairs + hunt->progress.pairs_reversed)
         hunt->progress.last_new_seconds = hunt_seconds(hunt);
     hunt->progress.pairs = knowledge->pairs;
     hunt->progress.pairs_reversed = knowledge->pairs_reversed;
@@ -190,14 +206,16 @@ static bool needs_retry(struct worker *worker, struct job *job, const struct rf_
 }
 
 /* The run that ended the batch, or with no `result`, that timed out. */
-static bool conclude(struct worker *worker, const struct rf_result *result, uint64_t took_ns, struct error *err)
+static bool conclude(struct worker *worker, const struct rf_result *result, uint64_t took_ns,
+                     struct error *err)
 {
     struct hunt *hunt = worker->hunt;
     struct job *job = &worker->jobs[worker->first];
     AUTO(suspicion_free) struct suspicion suspicion = { 0 };
     AUTO(survey_free) struct survey survey = { 0 };
     if (needs_retry(worker, job, result))
-        return worker->retries < MAX_RETRIES || fail(err, "the program spins in code where racefuzz cannot make it yield");
+        return worker->retries < MAX_RETRIES ||
+               fail(err, "the program spins in code where racefuzz cannot make it yield");
     if (result && result->end == RF_END_UNSUPPORTED)
         return readout_refusal(worker->engine, err);
     if (!result)
@@ -222,7 +240,8 @@ static bool conclude(struct worker *worker, const struct rf_result *result, uint
     hunt->progress.over_stall += suspicion.failure.is_over_stall;
     hunt->busy_workers++; /* so that nobody gives up while this may yet be a finding */
     hunt->is_paused |= failed && !hunt->options->keep_going;
-    finish_job(worker, result, is_surveyed ? &survey : NULL, suspicion.failure.kind != FAILURE_NONE);
+    finish_job(worker, result, is_surveyed ? &survey : NULL,
+               suspicion.failure.kind != FAILURE_NONE);
     pthread_mutex_unlock(&hunt->lock);
 
     struct bench bench = bench_of(worker);
@@ -252,7 +271,8 @@ static bool run_batch(struct worker *worker, size_t count, struct error *err)
     if (engine->end == BATCH_CANCELLED)
         return true;
     worker->check.runs += engine->finished;
-    return conclude(worker, engine->end == BATCH_STOPPED ? engine_last_result(engine) : NULL, os_now_ns() - began_ns, err);
+    return conclude(worker, engine->end == BATCH_STOPPED ? engine_last_result(engine) : NULL,
+                    os_now_ns() - began_ns, err);
 }
 
 /* Without an analysis of its own, an engine cannot tell when a run reaches new code. */

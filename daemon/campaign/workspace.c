@@ -23,11 +23,13 @@ static void remove_contents(int fd, bool unless_locked) // NOLINT(misc-no-recurs
     closedir(directory);
 }
 
-static void remove_entry(int parent, const char *name, bool unless_locked) // NOLINT(misc-no-recursion)
+static void remove_entry(int parent, const char *name,
+                         bool unless_locked) // NOLINT(misc-no-recursion)
 {
     struct stat outer, inner;
     if (unlinkat(parent, name, 0) == 0 || fstat(parent, &outer) < 0 ||
-        fstatat(parent, name, &inner, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISDIR(inner.st_mode) || inner.st_dev != outer.st_dev)
+        fstatat(parent, name, &inner, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISDIR(inner.st_mode) ||
+        inner.st_dev != outer.st_dev)
         return;
     if ((inner.st_mode & S_IRWXU) != S_IRWXU)
         fchmodat(parent, name, S_IRWXU, 0);
@@ -66,7 +68,8 @@ static void build_environment(struct workspace *workspace, const struct subject 
     /* LeakSanitizer fails under a tracer. Later options win, so the user's own come first. */
     static const char sanitizer[] = "ASAN_OPTIONS=";
     const char *options = find_variable(&subject->environment, sanitizer);
-    VEC_PUSH(&workspace->variables, must_format("%s:detect_leaks=0", options ? options : sanitizer));
+    VEC_PUSH(&workspace->variables,
+             must_format("%s:detect_leaks=0", options ? options : sanitizer));
     if (!find_variable(&subject->environment, "TMPDIR="))
         VEC_PUSH(&workspace->variables, must_format("TMPDIR=%s", workspace->scratch));
     VEC_EACH(variable, &subject->environment)
@@ -80,7 +83,8 @@ static void build_environment(struct workspace *workspace, const struct subject 
 bool workspace_create(struct workspace *workspace, const struct subject *subject, struct error *err)
 {
     const char *temporary = getenv("TMPDIR");
-    AUTO_FREE char *parent = must_format("%s/racefuzz-%u", temporary && *temporary == '/' ? temporary : "/tmp", geteuid());
+    AUTO_FREE char *parent = must_format(
+        "%s/racefuzz-%u", temporary && *temporary == '/' ? temporary : "/tmp", geteuid());
     AUTO_CLOSE int parent_fd = open_parent(parent, err);
     if (parent_fd < 0)
         return false;
@@ -93,7 +97,8 @@ bool workspace_create(struct workspace *workspace, const struct subject *subject
     flock(parent_fd, LOCK_UN); /* a child forked meanwhile by another thread shares the lock */
     if (!made)
         return false;
-    *workspace = (struct workspace){ .scratch = must_format("%s/tmp", path), .lock_fd = TAKE_FD(fd) };
+    *workspace =
+        (struct workspace){ .scratch = must_format("%s/tmp", path), .lock_fd = TAKE_FD(fd) };
     workspace->path = TAKE_PTR(path);
     build_environment(workspace, subject);
     return true;

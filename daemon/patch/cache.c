@@ -31,7 +31,8 @@ static void rebuild_lookup(struct cache *cache, size_t size, bool with_blocks)
     cache->shared->slots.lookup_mask = (size - 1) * sizeof *old;
 }
 
-void cache_init(struct cache *cache, uint8_t *code, struct rf_shared *shared, const struct rf_entries *entries)
+void cache_init(struct cache *cache, uint8_t *code, struct rf_shared *shared,
+                const struct rf_entries *entries)
 {
     /* Offset 0 means "none" to the agent. */
     *cache = (struct cache){ .shared = shared, .entries = *entries, .used = { 16, AREA_SIZE } };
@@ -48,7 +49,8 @@ void cache_free(struct cache *cache)
 
 bool cache_has_room(const struct cache *cache)
 {
-    return cache->used[CACHE_HOT] < AREA_SIZE - MARGIN && cache->used[CACHE_COLD] < 2 * AREA_SIZE - MARGIN &&
+    return cache->used[CACHE_HOT] < AREA_SIZE - MARGIN &&
+           cache->used[CACHE_COLD] < 2 * AREA_SIZE - MARGIN &&
            cache->lookup_used < RF_MAX_LOOKUP / 4 * 3;
 }
 
@@ -71,7 +73,8 @@ void cache_relink(struct cache *cache, remote_addr where, remote_addr target)
 
 void cache_note_origin(struct cache *cache, remote_addr address, uint8_t borrowed)
 {
-    VEC_PUSH(&cache->origins[cache->area], (struct origin){ cache->used[cache->area], borrowed, address });
+    VEC_PUSH(&cache->origins[cache->area],
+             (struct origin){ cache->used[cache->area], borrowed, address });
 }
 
 const struct origin *cache_origin(const struct cache *cache, remote_addr address)

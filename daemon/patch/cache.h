@@ -28,7 +28,8 @@ struct cache {
     size_t lookup_used;
 };
 
-void cache_init(struct cache *cache, uint8_t *code, struct rf_shared *shared, const struct rf_entries *entries);
+void cache_init(struct cache *cache, uint8_t *code, struct rf_shared *shared,
+                const struct rf_entries *entries);
 void cache_free(struct cache *cache);
 /* Whether another few hundred instructions surely fit. */
 bool cache_has_room(const struct cache *cache);
@@ -49,7 +50,8 @@ static inline void cache_emit(struct cache *cache, const void *bytes, size_t len
     cache->used[cache->area] += (uint32_t)len;
 }
 
-#define CACHE_EMIT(cache, ...) cache_emit(cache, (const uint8_t[]){ __VA_ARGS__ }, sizeof((const uint8_t[]){ __VA_ARGS__ }))
+#define CACHE_EMIT(cache, ...) \
+    cache_emit(cache, (const uint8_t[]){ __VA_ARGS__ }, sizeof((const uint8_t[]){ __VA_ARGS__ }))
 
 /* Whether a 32-bit displacement from anywhere in the cache reaches `address`. */
 bool cache_reaches(remote_addr address);

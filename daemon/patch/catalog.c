@@ -40,7 +40,8 @@ void catalog_free(struct catalog *catalog)
     free(catalog);
 }
 
-static const struct module *find_or_add(struct catalog *catalog, const char *path, uint64_t file_key, struct error *err)
+static const struct module *find_or_add(struct catalog *catalog, const char *path,
+                                        uint64_t file_key, struct error *err)
 {
     VEC_EACH(entry, &catalog->entries)
         if (entry->file_key == file_key)
@@ -63,7 +64,8 @@ const struct module *catalog_open(struct catalog *catalog, const char *path, str
         error_set_errno(err, "%s", path);
         return NULL;
     }
-    uint64_t file_key = mix_in(mix_in(status.st_dev, status.st_ino), mix_bytes(0, &status.st_mtim, sizeof status.st_mtim));
+    uint64_t file_key = mix_in(mix_in(status.st_dev, status.st_ino),
+                               mix_bytes(0, &status.st_mtim, sizeof status.st_mtim));
     pthread_mutex_lock(&catalog->lock);
     const struct module *module = find_or_add(catalog, path, file_key, err);
     pthread_mutex_unlock(&catalog->lock);

@@ -25,7 +25,8 @@ struct catalog *catalog_new(const module_table *known);
 void catalog_free(struct catalog *catalog);
 
 /* The module in the file at `path`. It lives as long as the catalog. */
-MUST_USE const struct module *catalog_open(struct catalog *catalog, const char *path, struct error *err);
+MUST_USE const struct module *catalog_open(struct catalog *catalog, const char *path,
+                                           struct error *err);
 /* NULL if no such module has been loaded. */
 const struct module *catalog_find(struct catalog *catalog, uint32_t index);
 uint32_t catalog_intern(struct catalog *catalog, const struct module_name *name);

@@ -22,15 +22,18 @@ static void read_original(struct code_page *page, const struct loaded *loaded)
     const struct image_segment *segment;
     for (unsigned i = 0; (segment = image_segment(loaded->module->image, i)); i++) {
         remote_addr base = loaded->bias + segment->address;
-        remote_addr from = MAX(base, page->address), to = MIN(base + segment->file_size, page->address + RF_PAGE);
+        remote_addr from = MAX(base, page->address),
+                    to = MIN(base + segment->file_size, page->address + RF_PAGE);
         if (from < to)
-            memcpy(page->wanted + (from - page->address), segment->bytes + (from - base), to - from);
+            memcpy(page->wanted + (from - page->address), segment->bytes + (from - base),
+                   to - from);
     }
     memcpy(page->actual[CODE_OF_RUNNER], page->wanted, RF_PAGE);
     memcpy(page->actual[CODE_OF_TEMPLATE], page->wanted, RF_PAGE);
 }
 
-static struct code_page *page_at(struct code_pages *pages, const struct loaded *loaded, remote_addr address)
+static struct code_page *page_at(struct code_pages *pages, const struct loaded *loaded,
+                                 remote_addr address)
 {
     uint64_t *slot = map_slot(&pages->by_address, address);
     if (!*slot) {
@@ -43,7 +46,8 @@ static struct code_page *page_at(struct code_pages *pages, const struct loaded *
     return pages->pages.items[*slot - 1];
 }
 
-void code_pages_write(struct code_pages *pages, const struct loaded *loaded, remote_addr to, const void *from, size_t len)
+void code_pages_write(struct code_pages *pages, const struct loaded *loaded, remote_addr to,
+                      const void *from, size_t len)
 {
     for (size_t done = 0; done < len;) {
         size_t offset = (to + done) % RF_PAGE, part = MIN(len - done, RF_PAGE - offset);
@@ -54,7 +58,8 @@ void code_pages_write(struct code_pages *pages, const struct loaded *loaded, rem
     }
 }
 
-void code_pages_restore(struct code_pages *pages, const struct loaded *loaded, remote_addr start, size_t len)
+void code_pages_restore(struct code_pages *pages, const struct loaded *loaded, remote_addr start,
+                        size_t len)
 {
     size_t available = 0;
     const uint8_t *code = outline_code_at(loaded->module->image, start - loaded->bias, &available);
@@ -76,7 +81,8 @@ void code_pages_drop(struct code_pages *pages, remote_addr start, remote_addr en
     pages->pages.len = kept;
 }
 
-static bool flush_page(struct code_page *page, uint8_t *actual, const struct code_writer *writer, struct error *err)
+static bool flush_page(struct code_page *page, uint8_t *actual, const struct code_writer *writer,
+                       struct error *err)
 {
     if (memcmp(page->wanted, actual, RF_PAGE) == 0)
         return true;
@@ -94,7 +100,8 @@ static bool flush_page(struct code_page *page, uint8_t *actual, const struct cod
     return writer->write(writer->context, page->address + low, actual + low, high - low, err);
 }
 
-bool code_pages_flush(struct code_pages *pages, enum code_copy copy, const struct code_writer *writer, struct error *err)
+bool code_pages_flush(struct code_pages *pages, enum code_copy copy,
+                      const struct code_writer *writer, struct error *err)
 {
     VEC_EACH(page, &pages->pages) {
         if ((*page)->touched[copy] && !flush_page(*page, (*page)->actual[copy], writer, err))

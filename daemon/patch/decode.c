@@ -156,7 +156,8 @@ static bool touches_no_data(const ZydisDecodedInstruction *raw)
     }
 }
 
-static void describe_access(const ZydisDecodedInstruction *raw, const ZydisDecodedOperand *op, struct insn *insn)
+static void describe_access(const ZydisDecodedInstruction *raw, const ZydisDecodedOperand *op,
+                            struct insn *insn)
 {
     struct rf_site *site = &insn->site;
     insn->is_site = true;
@@ -172,15 +173,17 @@ static void describe_access(const ZydisDecodedInstruction *raw, const ZydisDecod
     site->flags = (op->mem.segment == ZYDIS_REGISTER_FS ? RF_SITE_FS : 0) |
                   (raw->address_width == 32 ? RF_SITE_ADDRESS32 : 0);
     insn->is_vector_read = site->access == RF_READ && site->size >= 16;
-    insn->is_masked = raw->avx.mask.mode == ZYDIS_MASK_MODE_MERGING ||
-                      raw->avx.mask.mode == ZYDIS_MASK_MODE_ZEROING ||
-                      raw->avx.mask.mode == ZYDIS_MASK_MODE_CONTROL ||
-                      raw->avx.mask.mode == ZYDIS_MASK_MODE_CONTROL_ZEROING ||
-                      raw->mnemonic == ZYDIS_MNEMONIC_VMASKMOVPS || raw->mnemonic == ZYDIS_MNEMONIC_VMASKMOVPD ||
-                      raw->mnemonic == ZYDIS_MNEMONIC_VPMASKMOVD || raw->mnemonic == ZYDIS_MNEMONIC_VPMASKMOVQ;
+    insn->is_masked =
+        raw->avx.mask.mode == ZYDIS_MASK_MODE_MERGING ||
+        raw->avx.mask.mode == ZYDIS_MASK_MODE_ZEROING ||
+        raw->avx.mask.mode == ZYDIS_MASK_MODE_CONTROL ||
+        raw->avx.mask.mode == ZYDIS_MASK_MODE_CONTROL_ZEROING ||
+        raw->mnemonic == ZYDIS_MNEMONIC_VMASKMOVPS || raw->mnemonic == ZYDIS_MNEMONIC_VMASKMOVPD ||
+        raw->mnemonic == ZYDIS_MNEMONIC_VPMASKMOVD || raw->mnemonic == ZYDIS_MNEMONIC_VPMASKMOVQ;
 }
 
-static void describe_string(const ZydisDecodedInstruction *raw, const ZydisDecodedOperand *op, struct insn *insn)
+static void describe_string(const ZydisDecodedInstruction *raw, const ZydisDecodedOperand *op,
+                            struct insn *insn)
 {
     struct rf_site *site = &insn->site;
     insn->is_site = true;
@@ -197,7 +200,8 @@ static void describe_string(const ZydisDecodedInstruction *raw, const ZydisDecod
         site->flags |= RF_SITE_OVERREADS;
 }
 
-static void describe_memory(const ZydisDecodedInstruction *raw, const ZydisDecodedOperand *op, struct insn *insn)
+static void describe_memory(const ZydisDecodedInstruction *raw, const ZydisDecodedOperand *op,
+                            struct insn *insn)
 {
     if (op->mem.base == ZYDIS_REGISTER_EIP)
         insn->flow = FLOW_UNMOVABLE;
@@ -207,15 +211,18 @@ static void describe_memory(const ZydisDecodedInstruction *raw, const ZydisDecod
     }
     if (op->mem.segment == ZYDIS_REGISTER_FS || op->mem.segment == ZYDIS_REGISTER_GS)
         insn->segment_prefix = op->mem.segment == ZYDIS_REGISTER_FS ? 0x64 : 0x65;
-    if (op->mem.type != ZYDIS_MEMOP_TYPE_MEM || op->mem.segment == ZYDIS_REGISTER_GS || touches_no_data(raw))
+    if (op->mem.type != ZYDIS_MEMOP_TYPE_MEM || op->mem.segment == ZYDIS_REGISTER_GS ||
+        touches_no_data(raw))
         return;
     if (raw->meta.category == ZYDIS_CATEGORY_STRINGOP && raw->address_width == 64)
         describe_string(raw, op, insn);
-    else if (op->visibility != ZYDIS_OPERAND_VISIBILITY_HIDDEN) /* not the stack of a push or call */
+    else if (op->visibility !=
+             ZYDIS_OPERAND_VISIBILITY_HIDDEN) /* not the stack of a push or call */
         describe_access(raw, op, insn);
 }
 
-static void describe_special(const ZydisDecodedInstruction *raw, const ZydisDecodedOperand *operands, struct insn *insn)
+static void describe_special(const ZydisDecodedInstruction *raw,
+                             const ZydisDecodedOperand *operands, struct insn *insn)
 {
     static const struct {
         ZydisMnemonic mnemonic;
@@ -245,7 +252,8 @@ bool decode(const uint8_t *bytes, size_t len, remote_addr address, struct insn *
     ZydisDecodedInstruction raw;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, &context, bytes, len, &raw)) ||
-        ZYAN_FAILED(ZydisDecoderDecodeOperands(&decoder, &context, &raw, operands, raw.operand_count)))
+        ZYAN_FAILED(
+            ZydisDecoderDecodeOperands(&decoder, &context, &raw, operands, raw.operand_count)))
         return false;
     *insn = (struct insn){
         .condition = raw.opcode & 0xf,

@@ -1,4 +1,5 @@
-/* One x86-64 instruction, reduced to what relocating and probing it need. The only user of Zydis. */
+/* One x86-64 instruction, reduced to what relocating and probing it need. The only user of Zydis.
+ */
 #pragma once
 
 #include <stdbool.h>

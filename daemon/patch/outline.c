@@ -41,20 +41,23 @@ static void mark_target(outline *function, uint64_t target)
         entry->is_unusable = true;
 }
 
-static void outline_range(outline *function, const struct image *image, uint64_t start, uint64_t end)
+static void outline_range(outline *function, const struct image *image, uint64_t start,
+                          uint64_t end)
 {
     AUTO_VEC VEC(uint64_t) targets = { 0 };
     size_t len = 0;
     const uint8_t *code = outline_code_at(image, start, &len);
     enum flow last = FLOW_JUMP; /* the last that was not dead padding */
     struct insn insn;
-    for (size_t at = 0; code && decode_outline(code + at, len - at, start + at, &insn); at += insn.length) {
+    for (size_t at = 0; code && decode_outline(code + at, len - at, start + at, &insn);
+         at += insn.length) {
         if (insn.address >= end && (!insn.is_padding || insn.address % FUNCTION_ALIGNMENT == 0))
             break;
         bool returns_here = last == FLOW_CALL || last == FLOW_INDIRECT_CALL;
         bool is_dead = at > 0 && last >= FLOW_JUMP && !returns_here && insn.is_padding;
-        VEC_PUSH(function, (struct outline_entry){ insn.address, insn.length, last >= FLOW_JUMP && !is_dead,
-                                                   insn.flow == FLOW_UNMOVABLE });
+        VEC_PUSH(function,
+                 (struct outline_entry){ insn.address, insn.length, last >= FLOW_JUMP && !is_dead,
+                                         insn.flow == FLOW_UNMOVABLE });
         if (insn_is_direct_branch(&insn))
             VEC_PUSH(&targets, insn.target);
         last = is_dead ? last : insn.flow;

@@ -16,7 +16,8 @@ struct outline_entry {
 
 typedef VEC(struct outline_entry) outline;
 
-/* Outlines the function around `address` and the padding after it; nothing if it has no unwind table. */
+/* Outlines the function around `address` and the padding after it; nothing if it has no unwind
+ * table. */
 void outline_function(outline *function, struct image *image, uint64_t address);
 /* Outlines just a few instructions from `address` on. */
 void outline_from(outline *function, struct image *image, uint64_t address);

@@ -97,7 +97,8 @@ static struct patch *find_patch(const struct patcher *patcher, site_id site)
         return NULL;
     const struct module_patches *module = &patcher->modules.items[site_module(site)];
     size_t at = patch_position(module, site_offset(site));
-    bool found = at < module->patches.len && module->patches.items[at].window.site == site_offset(site);
+    bool found =
+        at < module->patches.len && module->patches.items[at].window.site == site_offset(site);
     return found ? &module->patches.items[at] : NULL;
 }
 
@@ -110,7 +111,8 @@ static struct patch *find_or_add(struct patcher *patcher, site_id site)
         VEC_RESERVE(&module->patches, module->patches.len + 1);
         patch = &module->patches.items[at];
         memmove(patch + 1, patch, (module->patches.len++ - at) * sizeof *patch);
-        *patch = (struct patch){ .site = space_site_index(patcher->space, site), .window.site = site_offset(site) };
+        *patch = (struct patch){ .site = space_site_index(patcher->space, site),
+                                 .window.site = site_offset(site) };
     }
     return patch;
 }
@@ -119,7 +121,8 @@ uint32_t patcher_want(struct patcher *patcher, site_id site, bool is_stepped, bo
 {
     struct patch *patch = find_or_add(patcher, site);
     *was_wanted = patch->wanted;
-    patches_of(patcher, site_module(site))->changed |= !patch->wanted || (is_stepped && !patch->needs_step);
+    patches_of(patcher, site_module(site))->changed |=
+        !patch->wanted || (is_stepped && !patch->needs_step);
     patch->wanted = true;
     patch->needs_step |= is_stepped;
     return patch->site;
@@ -148,32 +151,38 @@ bool patcher_traps_at(const struct patcher *patcher, site_id site)
 }
 
 /* The index of the site to probe at this instruction, or 0. */
-static uint32_t site_to_probe(struct patcher *patcher, const struct loaded *loaded, const struct insn *insn)
+static uint32_t site_to_probe(struct patcher *patcher, const struct loaded *loaded,
+                              const struct insn *insn)
 {
     const struct patch *patch = find_patch(patcher, loaded_site(loaded, insn->address));
-    bool is_wanted = (patch && patch->wanted) || (insn->is_site && insn->site.kind >= RF_SITE_SYSCALL);
+    bool is_wanted =
+        (patch && patch->wanted) || (insn->is_site && insn->site.kind >= RF_SITE_SYSCALL);
     return is_wanted ? space_describe_site(patcher->space, loaded, insn) : 0;
 }
 
-static struct stub relocate_stretch(struct patcher *patcher, const struct loaded *loaded, struct stretch stretch)
+static struct stub relocate_stretch(struct patcher *patcher, const struct loaded *loaded,
+                                    struct stretch stretch)
 {
     struct cache *cache = &patcher->space->cache;
     struct relocator relocator = { .cache = cache };
     struct stub stub = { .first = (uint32_t)patcher->copies.len };
     AUTO_VEC VEC(struct insn) insns = { 0 };
     struct insn insn;
-    for (remote_addr at = stretch.start; at < stretch.end && loaded_decode(loaded, at, &insn); at = insn_end(&insn))
+    for (remote_addr at = stretch.start; at < stretch.end && loaded_decode(loaded, at, &insn);
+         at = insn_end(&insn))
         VEC_PUSH(&insns, insn);
     for (; stub.count < insns.len; stub.count++) {
         const struct insn *next = &insns.items[stub.count];
-        VEC_PUSH(&patcher->copies, (struct rf_lookup){ next->address | RF_LOOKUP_PATCHED, cache_here(cache) });
+        VEC_PUSH(&patcher->copies,
+                 (struct rf_lookup){ next->address | RF_LOOKUP_PATCHED, cache_here(cache) });
         relocate(&relocator, next, insns.len - stub.count, site_to_probe(patcher, loaded, next));
     }
     relocate_jump(&relocator, stretch.end);
     return stub;
 }
 
-static void write_jump(struct patcher *patcher, const struct loaded *loaded, remote_addr at, remote_addr to)
+static void write_jump(struct patcher *patcher, const struct loaded *loaded, remote_addr at,
+                       remote_addr to)
 {
     uint8_t jump[WINDOW_JUMP_SIZE] = { 0xe9 };
     uint32_t displacement = (uint32_t)(to - (at + sizeof jump));
@@ -188,7 +197,8 @@ static bool has_mirror(const struct patcher *patcher, const struct loaded *loade
     return loaded->start >= RF_MODULES && loaded->end <= RF_MODULES_END;
 }
 
-static void divert(struct patcher *patcher, const struct loaded *loaded, remote_addr start, size_t stub_index)
+static void divert(struct patcher *patcher, const struct loaded *loaded, remote_addr start,
+                   size_t stub_index)
 {
     remote_addr pad = start + WINDOW_JUMP_SIZE + RF_MIRROR_SHIFT;
     remote_addr to = patcher->copies.items[patcher->stubs.items[stub_index].first].target;
@@ -208,8 +218,9 @@ static void write_trap(struct patcher *patcher, const struct loaded *loaded, rem
 }
 
 /* `first` to `end` are the patches that the stretch covers. */
-static void apply_stretch(struct patcher *patcher, const struct loaded *loaded, struct stretch stretch,
-                          const struct patch *first, const struct patch *end)
+static void apply_stretch(struct patcher *patcher, const struct loaded *loaded,
+                          struct stretch stretch, const struct patch *first,
+                          const struct patch *end)
 {
     uint64_t key = mix_in(mix_in(loaded_site(loaded, stretch.start), stretch.start), stretch.end);
     for (const struct patch *patch = first; patch < end; patch++)
@@ -220,7 +231,8 @@ static void apply_stretch(struct patcher *patcher, const struct loaded *loaded, 
         *map_slot(&patcher->stub_for, key | 1) = number = patcher->stubs.len;
     }
     struct stub stub = patcher->stubs.items[number - 1];
-    for (const struct rf_lookup *copy = &patcher->copies.items[stub.first]; stub.count-- > 0; copy++) {
+    for (const struct rf_lookup *copy = &patcher->copies.items[stub.first]; stub.count-- > 0;
+         copy++) {
         patcher_clear_tripwire(patcher, copy->key & ~RF_LOOKUP_PATCHED);
         cache_set_lookup(&patcher->space->cache, copy->key, copy->target);
     }
@@ -231,7 +243,8 @@ static void apply_stretch(struct patcher *patcher, const struct loaded *loaded, 
         divert(patcher, loaded, stretch.start, number - 1);
 }
 
-static void undo(struct patcher *patcher, const struct loaded *loaded, struct module_patches *module)
+static void undo(struct patcher *patcher, const struct loaded *loaded,
+                 struct module_patches *module)
 {
     struct cache *cache = &patcher->space->cache;
     VEC_EACH(stretch, &module->applied) {
@@ -244,7 +257,8 @@ static void undo(struct patcher *patcher, const struct loaded *loaded, struct mo
 }
 
 /* False if the site is not an instruction that can be moved. */
-static bool prepare(struct patcher *patcher, const struct loaded *loaded, struct module_patches *module, struct patch *patch)
+static bool prepare(struct patcher *patcher, const struct loaded *loaded,
+                    struct module_patches *module, struct patch *patch)
 {
     if (!patch->has_window)
         patch->window = windows_choose(&module->windows, loaded->module->image, patch->window.site);
@@ -261,7 +275,8 @@ static bool prepare(struct patcher *patcher, const struct loaded *loaded, struct
     return patch->window.end != 0;
 }
 
-static void apply_module(struct patcher *patcher, const struct loaded *loaded, struct module_patches *module)
+static void apply_module(struct patcher *patcher, const struct loaded *loaded,
+                         struct module_patches *module)
 {
     const struct patch *first = NULL;
     struct stretch stretch = { 0 };
@@ -270,7 +285,8 @@ static void apply_module(struct patcher *patcher, const struct loaded *loaded, s
         if (!patch->wanted || !prepare(patcher, loaded, module, patch))
             continue;
         const struct window *window = &patch->window;
-        struct stretch next = { loaded->bias + window->start, loaded->bias + window->end, window->jumps };
+        struct stretch next = { loaded->bias + window->start, loaded->bias + window->end,
+                                window->jumps };
         if (first && next.start < stretch.end) { /* they overlap, so one copy serves both */
             stretch.jumps |= next.jumps && next.start == stretch.start;
             stretch.end = MAX(stretch.end, next.end);
@@ -291,10 +307,12 @@ bool patcher_apply(struct patcher *patcher, struct error *err)
 {
     VEC_EACH(loaded, &patcher->space->modules) {
         struct module_patches *module = patches_of(patcher, loaded->module->index);
-        if (!module->changed || space_module_of(patcher->space, loaded_site(loaded, loaded->start)) != loaded)
+        if (!module->changed ||
+            space_module_of(patcher->space, loaded_site(loaded, loaded->start)) != loaded)
             continue;
         if (!cache_has_room(&patcher->space->cache))
-            return fail(err, "the program needs more than %ld MiB of relocated code", (RF_MODULES - RF_CACHE) >> 20);
+            return fail(err, "the program needs more than %ld MiB of relocated code",
+                        (RF_MODULES - RF_CACHE) >> 20);
         apply_module(patcher, loaded, module);
     }
     return true;
@@ -320,7 +338,8 @@ void patcher_set_tripwire(struct patcher *patcher, remote_addr address)
 {
     const struct loaded *loaded = space_module_at(patcher->space, address);
     size_t len;
-    const uint8_t *before = loaded ? outline_code_at(loaded->module->image, address - 1 - loaded->bias, &len) : NULL;
+    const uint8_t *before =
+        loaded ? outline_code_at(loaded->module->image, address - 1 - loaded->bias, &len) : NULL;
     /* After a lock prefix it would be in the middle of an instruction. */
     if (!before || len < 2 || *before == 0xf0 || image_is_loader(loaded->module->image) ||
         cache_lookup(&patcher->space->cache, address | RF_LOOKUP_PATCHED))

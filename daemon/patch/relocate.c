@@ -108,7 +108,8 @@ static bool flags_are_dead(const struct insn *insns, size_t count)
 
 static void emit_countdown(struct cache *cache, uint32_t site, bool may_set_flags)
 {
-    remote_addr counter = RF_SHARED + offsetof(struct rf_shared, countdown) + site * sizeof(uint32_t);
+    remote_addr counter =
+        RF_SHARED + offsetof(struct rf_shared, countdown) + site * sizeof(uint32_t);
     remote_addr at_zero = cache_next(cache, CACHE_COLD);
     if (may_set_flags) {
         CACHE_EMIT(cache, 0x83, RIP_RELATIVE(5)); /* subl $1, counter */
@@ -119,7 +120,8 @@ static void emit_countdown(struct cache *cache, uint32_t site, bool may_set_flag
         emit_slot_move(cache, MOV_STORE, RF_RCX, SLOT(rcx));
         CACHE_EMIT(cache, MOV_LOAD, RIP_RELATIVE(RF_RCX));
         cache_emit_displacement(cache, counter, 0);
-        CACHE_EMIT(cache, 0x8d, 0x49, 0xff, MOV_STORE, RIP_RELATIVE(RF_RCX)); /* lea -1(%rcx), %ecx */
+        CACHE_EMIT(cache, 0x8d, 0x49, 0xff, MOV_STORE,
+                   RIP_RELATIVE(RF_RCX)); /* lea -1(%rcx), %ecx */
         cache_emit_displacement(cache, counter, 0);
         CACHE_EMIT(cache, 0xe3, 2, 0xeb, 5); /* jrcxz to the far jump; jmp over it */
         emit_near_jump(cache, at_zero);
@@ -148,7 +150,8 @@ static void emit_plain(struct cache *cache, const struct insn *insn)
         cache_note_origin(cache, insn->address, spare);
         emit_load_constant(cache, spare, insn->target);
         cache_emit(cache, insn->bytes, insn->modrm_offset);
-        CACHE_EMIT(cache, 0x80 | (insn->bytes[insn->modrm_offset] & 0x38) | (spare & 7), 0, 0, 0, 0);
+        CACHE_EMIT(cache, 0x80 | (insn->bytes[insn->modrm_offset] & 0x38) | (spare & 7), 0, 0, 0,
+                   0);
         cache_emit(cache, insn->bytes + displacement_at + 4, tail);
         emit_slot_move(cache, MOV_LOAD, spare, SLOT(scratch));
     }
@@ -238,7 +241,8 @@ static void emit_instruction(const struct relocator *relocator, const struct ins
     }
 }
 
-void relocate(const struct relocator *relocator, const struct insn *insns, size_t count, uint32_t site)
+void relocate(const struct relocator *relocator, const struct insn *insns, size_t count,
+              uint32_t site)
 {
     struct cache *cache = relocator->cache;
     uint8_t kind = site ? cache->shared->sites[site].kind : RF_SITE_PLAIN;

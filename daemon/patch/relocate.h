@@ -18,7 +18,8 @@ struct relocator {
 
 /* Copies `insns[0]`. `site` is its index in rf_shared.sites, which must describe it, or 0 for no
  * probe. The rest of the `count` instructions follow it, and only tell whether flags are live. */
-void relocate(const struct relocator *relocator, const struct insn *insns, size_t count, uint32_t site);
+void relocate(const struct relocator *relocator, const struct insn *insns, size_t count,
+              uint32_t site);
 /* Goes on at an original address. */
 void relocate_jump(const struct relocator *relocator, remote_addr target);
 

@@ -2,7 +2,8 @@
 
 #include "daemon/patch/outline.h"
 
-void space_init(struct space *space, uint8_t *code, struct rf_shared *shared, const struct rf_entries *entries)
+void space_init(struct space *space, uint8_t *code, struct rf_shared *shared,
+                const struct rf_entries *entries)
 {
     *space = (struct space){ 0 };
     cache_init(&space->cache, code, shared, entries);
@@ -48,7 +49,8 @@ const struct loaded *space_module_of(const struct space *space, site_id site)
     return NULL;
 }
 
-/* String functions read whole vectors around their strings, and may be anywhere in a static program. */
+/* String functions read whole vectors around their strings, and may be anywhere in a static
+ * program. */
 static bool may_overread(const struct image *image, const struct insn *insn)
 {
     if (insn->is_masked)
@@ -91,7 +93,8 @@ site_id space_site_id(const struct space *space, uint32_t index)
     return index < space->site_ids.len ? space->site_ids.items[index] : 0;
 }
 
-uint32_t space_describe_site(struct space *space, const struct loaded *loaded, const struct insn *insn)
+uint32_t space_describe_site(struct space *space, const struct loaded *loaded,
+                             const struct insn *insn)
 {
     uint32_t index = space_site_index(space, loaded_site(loaded, insn->address));
     struct rf_site *site = &space->cache.shared->sites[index];

@@ -12,8 +12,8 @@ struct loaded {
     uint64_t bias;
     remote_addr start, end; /* of its code */
     remote_addr image_end;
-    remote_addr veneers;    /* for a program out of the cache's reach; else 0 */
-    bool is_late;           /* loaded after the snapshot, so by every run again */
+    remote_addr veneers; /* for a program out of the cache's reach; else 0 */
+    bool is_late;        /* loaded after the snapshot, so by every run again */
 };
 
 struct space {
@@ -23,7 +23,8 @@ struct space {
     struct map site_indexes;
 };
 
-void space_init(struct space *space, uint8_t *code, struct rf_shared *shared, const struct rf_entries *entries);
+void space_init(struct space *space, uint8_t *code, struct rf_shared *shared,
+                const struct rf_entries *entries);
 void space_free(struct space *space);
 
 /* Valid until the next module is added or removed. */
@@ -44,4 +45,5 @@ uint32_t space_site_index(struct space *space, site_id site);
 /* 0 for an index that names none. */
 site_id space_site_id(const struct space *space, uint32_t index);
 /* Makes the table describe this instruction, and returns its index. */
-uint32_t space_describe_site(struct space *space, const struct loaded *loaded, const struct insn *insn);
+uint32_t space_describe_site(struct space *space, const struct loaded *loaded,
+                             const struct insn *insn);

@@ -3,7 +3,8 @@
 #include "daemon/patch/relocate.h"
 
 #define MAX_BLOCK 48
-/* Instructions to relocate ahead for each miss. A miss costs as much as relocating about this many. */
+/* Instructions to relocate ahead for each miss. A miss costs as much as relocating about this many.
+ */
 #define LOOKAHEAD 96
 #define STRING_ARGUMENTS (1 << RF_RDI | 1 << RF_RSI)
 
@@ -73,7 +74,8 @@ static void link_branch(void *context, remote_addr target)
     if (!code && target) {
         uint64_t *first = map_slot(&translator->links_to, target);
         code = *first ? translator->links.items[*first - 1].detour : relocate_lookup(cache, target);
-        VEC_PUSH(&translator->links, (struct pending_link){ cache_here(cache), code, (uint32_t)*first });
+        VEC_PUSH(&translator->links,
+                 (struct pending_link){ cache_here(cache), code, (uint32_t)*first });
         *first = translator->links.len;
     }
     cache_emit_displacement(cache, code ? code : relocate_lookup(cache, target), 0);
@@ -83,17 +85,20 @@ static struct block *begin_block(struct translator *translator, remote_addr addr
 {
     struct cache *cache = &translator->space->cache;
     remote_addr code = cache_here(cache);
-    for (uint64_t i = map_get(&translator->links_to, address); i; i = translator->links.items[i - 1].next)
+    for (uint64_t i = map_get(&translator->links_to, address); i;
+         i = translator->links.items[i - 1].next)
         cache_relink(cache, translator->links.items[i - 1].where, code);
     relocate_mark_seen(cache, (uint32_t)translator->blocks.len);
     *map_slot(&translator->block_at, address) = translator->blocks.len + 1;
     return VEC_PUSH(&translator->blocks, (struct block){ .address = address, .code = code });
 }
 
-static size_t decode_block(const struct loaded *loaded, remote_addr address, struct insn insns[MAX_BLOCK])
+static size_t decode_block(const struct loaded *loaded, remote_addr address,
+                           struct insn insns[MAX_BLOCK])
 {
     size_t count = 0;
-    while (count < MAX_BLOCK && loaded_decode(loaded, address, &insns[count]) && insns[count].flow != FLOW_UNMOVABLE) {
+    while (count < MAX_BLOCK && loaded_decode(loaded, address, &insns[count]) &&
+           insns[count].flow != FLOW_UNMOVABLE) {
         address = insn_end(&insns[count]);
         if (insns[count++].flow != FLOW_NEXT)
             break;
@@ -105,7 +110,8 @@ static bool needs_probe(const struct loaded *loaded, const struct insn *insn, bo
 {
     /* Every loop gets one, so that no run can keep the agent out. */
     if (!insn->is_site)
-        return !block_has_probe && insn->flow >= FLOW_BRANCH && insn->flow <= FLOW_JUMP && insn->target <= insn->address;
+        return !block_has_probe && insn->flow >= FLOW_BRANCH && insn->flow <= FLOW_JUMP &&
+               insn->target <= insn->address;
     /* Lazy binding races with itself, harmlessly, in every program. */
     bool is_binding = image_is_loader(loaded->module->image) ||
                       (insn->flow != FLOW_NEXT && insn->is_rip_relative);
@@ -115,12 +121,13 @@ static bool needs_probe(const struct loaded *loaded, const struct insn *insn, bo
 /* A function's first vector read through an argument is of the string itself, not around it. */
 static void trust_first_read(struct rf_site *site, const struct insn *insn, uint16_t arguments)
 {
-    if (insn->is_vector_read && !insn->is_masked && site->base != RF_NO_REGISTER && (arguments >> site->base & 1) &&
-        site->index == RF_NO_REGISTER && site->displacement == 0)
+    if (insn->is_vector_read && !insn->is_masked && site->base != RF_NO_REGISTER &&
+        (arguments >> site->base & 1) && site->index == RF_NO_REGISTER && site->displacement == 0)
         site->flags &= (uint8_t)~RF_SITE_OVERREADS;
 }
 
-static void queue_successors(struct translator *translator, struct block *block, const struct insn *last, uint16_t arguments)
+static void queue_successors(struct translator *translator, struct block *block,
+                             const struct insn *last, uint16_t arguments)
 {
     if (last->flow == FLOW_BRANCH || last->flow == FLOW_SHORT_BRANCH) {
         block->successors[0] = last->target;
@@ -129,7 +136,8 @@ static void queue_successors(struct translator *translator, struct block *block,
     if (last->flow == FLOW_CALL || last->flow == FLOW_INDIRECT_CALL)
         VEC_PUSH(&translator->queue, (struct work){ insn_end(last), 0 });
     if (insn_is_direct_branch(last))
-        VEC_PUSH(&translator->queue, (struct work){ last->target, last->target > last->address ? arguments : 0 });
+        VEC_PUSH(&translator->queue,
+                 (struct work){ last->target, last->target > last->address ? arguments : 0 });
 }
 
 /* Relocates one block and moves `work` on to the block that it falls into, or to 0. */
@@ -144,7 +152,9 @@ static size_t translate_block(struct translator *translator, const struct reloca
     struct block *block = begin_block(translator, work->address);
     bool has_probe = false;
     for (size_t i = 0; i < count; i++) {
-        uint32_t site = needs_probe(loaded, &insns[i], has_probe) ? space_describe_site(space, loaded, &insns[i]) : 0;
+        uint32_t site = needs_probe(loaded, &insns[i], has_probe)
+                            ? space_describe_site(space, loaded, &insns[i])
+                            : 0;
         if (site)
             trust_first_read(&space->cache.shared->sites[site], &insns[i], work->arguments);
         has_probe |= site != 0;
@@ -175,7 +185,8 @@ static size_t translate_run(struct translator *translator, struct work work, siz
     struct relocator relocator = { &translator->space->cache, link_branch, translator,
                                    !image_is_runtime(loaded->module->image) };
     size_t done = 0, count = 1;
-    while (work.address && count && done < budget && has_room(translator) && !code_of(translator, work.address))
+    while (work.address && count && done < budget && has_room(translator) &&
+           !code_of(translator, work.address))
         done += count = translate_block(translator, &relocator, loaded, &work);
     if (work.address && done)
         relocate_jump(&relocator, work.address);
@@ -186,8 +197,10 @@ static uint16_t arguments_at(const struct translator *translator, remote_addr ad
 {
     const struct loaded *loaded = space_module_at(translator->space, address);
     uint64_t start, end;
-    bool is_entry = loaded && image_function_bounds(loaded->module->image, address - loaded->bias, &start, &end) &&
-                    start == address - loaded->bias;
+    bool is_entry =
+        loaded &&
+        image_function_bounds(loaded->module->image, address - loaded->bias, &start, &end) &&
+        start == address - loaded->bias;
     return is_entry ? STRING_ARGUMENTS : 0;
 }
 
@@ -201,7 +214,8 @@ remote_addr translator_resolve(struct translator *translator, remote_addr addres
         done += translate_run(translator, translator->queue.items[i], LOOKAHEAD);
     /* Any block may be returned to, or resumed at. */
     for (size_t i = first_new; i < translator->blocks.len; i++)
-        cache_set_lookup(cache, translator->blocks.items[i].address, translator->blocks.items[i].code);
+        cache_set_lookup(cache, translator->blocks.items[i].address,
+                         translator->blocks.items[i].code);
     remote_addr code = code_of(translator, address);
     if (code)
         return code;

@@ -8,7 +8,8 @@ void windows_free(struct windows *windows)
     map_free(&windows->by_start);
 }
 
-static const outline *function_around(struct windows *windows, struct image *image, uint64_t address)
+static const outline *function_around(struct windows *windows, struct image *image,
+                                      uint64_t address)
 {
     uint64_t start, end;
     if (!image_function_bounds(image, address, &start, &end))
@@ -32,7 +33,8 @@ static struct window choose(const outline *function, const struct outline_entry 
     while (end_of(last) - first->address < WINDOW_JUMP_SIZE) {
         if (last + 1 < end && !last[1].is_entered && !last[1].is_unusable && !site->is_unusable)
             last++;
-        else if (first > function->items && !first->is_entered && !first[-1].is_unusable && !site->is_unusable)
+        else if (first > function->items && !first->is_entered && !first[-1].is_unusable &&
+                 !site->is_unusable)
             first--;
         else
             return (struct window){ site->address, site->address, end_of(site), false };

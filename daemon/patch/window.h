@@ -1,5 +1,6 @@
 /* Choosing the bytes that a site's patch replaces. Half of all instructions are too short for a
- * jump, so the window takes in their neighbours, as long as nothing is known to jump between them. */
+ * jump, so the window takes in their neighbours, as long as nothing is known to jump between them.
+ */
 #pragma once
 
 #include "daemon/patch/outline.h"

@@ -24,7 +24,8 @@ size_t arena_agent_size(void)
 
 bool arena_reset(struct arena *arena, struct error *err)
 {
-    if (fallocate(arena->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, RF_SHARED - RF_BASE, ARENA_SIZE) < 0)
+    if (fallocate(arena->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, RF_SHARED - RF_BASE,
+                  ARENA_SIZE) < 0)
         return fail_errno(err, "clearing shared memory");
     return true;
 }
@@ -32,7 +33,8 @@ bool arena_reset(struct arena *arena, struct error *err)
 bool arena_open(struct arena *arena, struct error *err)
 {
     AUTO_CLOSE int fd = memfd_create("racefuzz", MFD_CLOEXEC);
-    if (fd < 0 || ftruncate(fd, ARENA_SIZE) < 0 || pwrite(fd, agent_image, arena_agent_size(), 0) < 0)
+    if (fd < 0 || ftruncate(fd, ARENA_SIZE) < 0 ||
+        pwrite(fd, agent_image, arena_agent_size(), 0) < 0)
         return fail_errno(err, "making shared memory (see `racefuzz doctor`)");
     uint8_t *base = mmap(NULL, ARENA_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (base == MAP_FAILED)

@@ -15,7 +15,8 @@ void dirty_free(struct dirty *dirty)
     dirty->pristine_count = 0;
 }
 
-static bool find_written(struct dirty *dirty, const struct tracee *runner, bool with_agent, page_runs *written, struct error *err)
+static bool find_written(struct dirty *dirty, const struct tracee *runner, bool with_agent,
+                         page_runs *written, struct error *err)
 {
     AUTO_CLOSE int fd = tracee_open(runner, "pagemap", O_RDONLY, err);
     if (fd < 0 || !mappings_read(&dirty->of_runner, runner, err))
@@ -32,8 +33,9 @@ static bool find_written(struct dirty *dirty, const struct tracee *runner, bool 
     return true;
 }
 
-static bool find_pristine(struct dirty *dirty, const struct tracee *template, const struct arena *arena,
-                          remote_addr page, uint32_t *pristine, struct error *err)
+static bool find_pristine(struct dirty *dirty, const struct tracee *template,
+                          const struct arena *arena, remote_addr page, uint32_t *pristine,
+                          struct error *err)
 {
     static const uint8_t zeros[RF_PAGE];
     *pristine = 0;
@@ -85,7 +87,8 @@ bool dirty_list(struct dirty *dirty, const struct tracee *runner, const struct t
     return true;
 }
 
-bool dirty_digest(struct dirty *dirty, const struct tracee *runner, uint64_t *digest, struct error *err)
+bool dirty_digest(struct dirty *dirty, const struct tracee *runner, uint64_t *digest,
+                  struct error *err)
 {
     AUTO_VEC page_runs written = { 0 };
     uint8_t bytes[16 * RF_PAGE];

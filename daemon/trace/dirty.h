@@ -13,8 +13,10 @@ struct dirty {
     uint32_t pristine_count;
 };
 
-MUST_USE bool dirty_list(struct dirty *dirty, const struct tracee *runner, const struct tracee *template,
-                         const struct arena *arena, struct error *err);
+MUST_USE bool dirty_list(struct dirty *dirty, const struct tracee *runner,
+                         const struct tracee *template, const struct arena *arena,
+                         struct error *err);
 /* A hash of all that the target has written, the agent's memory left out. */
-MUST_USE bool dirty_digest(struct dirty *dirty, const struct tracee *runner, uint64_t *digest, struct error *err);
+MUST_USE bool dirty_digest(struct dirty *dirty, const struct tracee *runner, uint64_t *digest,
+                           struct error *err);
 void dirty_free(struct dirty *dirty);

@@ -11,11 +11,14 @@ static bool decode_live(const struct guest *guest, remote_addr address, struct i
     size_t len = sizeof bytes;
     if (!tracee_read(&guest->runner, address, bytes, len))
         len = MIN(len, RF_PAGE - address % RF_PAGE);
-    return (len == sizeof bytes || tracee_read(&guest->runner, address, bytes, len)) && decode(bytes, len, address, insn);
+    return (len == sizeof bytes || tracee_read(&guest->runner, address, bytes, len)) &&
+           decode(bytes, len, address, insn);
 }
 
-/* Sends the thread to the agent for this instruction, from now on without a stop if it is in a module. */
-static bool route(struct guest *guest, struct user_regs_struct *regs, const struct insn *insn, struct error *err)
+/* Sends the thread to the agent for this instruction, from now on without a stop if it is in a
+ * module. */
+static bool route(struct guest *guest, struct user_regs_struct *regs, const struct insn *insn,
+                  struct error *err)
 {
     const struct loaded *loaded = space_module_at(&guest->space, insn->address);
     struct rf_shared *shared = guest->arena.shared;
@@ -38,8 +41,10 @@ bool fault_on_syscall(struct guest *guest, struct error *err)
     struct insn insn;
     if (!tracee_get_registers(&guest->runner, &regs, err))
         return false;
-    if (!decode_live(guest, regs.rip - SYSCALL_LENGTH, &insn) || !insn.is_site || insn.site.kind != RF_SITE_SYSCALL)
-        return fail(err, "the program uses int 0x80 or the vsyscall page, which racefuzz does not support");
+    if (!decode_live(guest, regs.rip - SYSCALL_LENGTH, &insn) || !insn.is_site ||
+        insn.site.kind != RF_SITE_SYSCALL)
+        return fail(
+            err, "the program uses int 0x80 or the vsyscall page, which racefuzz does not support");
     regs.rax = regs.orig_rax;
     regs.orig_rax = (unsigned long long)-1; /* skips the call */
     return route(guest, &regs, &insn, err);
@@ -63,7 +68,8 @@ static bool pass_trap(struct guest *guest, struct user_regs_struct *regs)
 }
 
 /* Undoes what relocation and the agent's last jump did to the registers. */
-static bool find_original_address(struct guest *guest, struct user_regs_struct *regs, int signal, struct error *err)
+static bool find_original_address(struct guest *guest, struct user_regs_struct *regs, int signal,
+                                  struct error *err)
 {
     const struct rf_slots *slots = &guest->arena.shared->slots;
     unsigned past = signal == SIGTRAP; /* int3 has been executed */
@@ -71,23 +77,28 @@ static bool find_original_address(struct guest *guest, struct user_regs_struct *
     struct insn insn;
     if (origin) {
         if (origin->borrowed != RF_NO_REGISTER)
-            *tracee_register(regs, origin->borrowed) = origin->borrowed == RF_RCX ? slots->rcx : slots->scratch;
+            *tracee_register(regs, origin->borrowed) =
+                origin->borrowed == RF_RCX ? slots->rcx : slots->scratch;
         regs->rip = origin->address + past;
     } else if (regs->rip - RF_BASE < arena_agent_size() || !guest->is_started) {
-        bool is_leaving = decode_live(guest, regs->rip, &insn) && insn.flow == FLOW_INDIRECT_JUMP && insn.is_rip_relative;
+        bool is_leaving = decode_live(guest, regs->rip, &insn) && insn.flow == FLOW_INDIRECT_JUMP &&
+                          insn.is_rip_relative;
         if (!is_leaving || !tracee_read(&guest->runner, insn.target, &regs->rip, sizeof regs->rip))
-            return fail(err, "internal error: SIG%s in racefuzz's agent at %#llx", sigabbrev_np(signal), regs->rip);
+            return fail(err, "internal error: SIG%s in racefuzz's agent at %#llx",
+                        sigabbrev_np(signal), regs->rip);
     }
     return true;
 }
 
-static bool hand_to_agent(struct guest *guest, struct user_regs_struct *regs, const siginfo_t *info, struct error *err)
+static bool hand_to_agent(struct guest *guest, struct user_regs_struct *regs, const siginfo_t *info,
+                          struct error *err)
 {
     struct rf_shared *shared = guest->arena.shared;
     remote_addr faulting = regs->rip, address = (remote_addr)info->si_addr;
     if (!find_original_address(guest, regs, info->si_signo, err))
         return false;
-    shared->fault = (struct rf_fault){ address == faulting ? regs->rip : address, (uint32_t)info->si_signo, (uint32_t)info->si_code };
+    shared->fault = (struct rf_fault){ address == faulting ? regs->rip : address,
+                                       (uint32_t)info->si_signo, (uint32_t)info->si_code };
     shared->slots.target = regs->rip;
     shared->slots.site = RF_ENTER_FAULT;
     regs->rip = arena_agent_entries()->enter;
@@ -97,7 +108,8 @@ static bool hand_to_agent(struct guest *guest, struct user_regs_struct *regs, co
 static bool is_fault(const siginfo_t *info)
 {
     int number = info->si_signo;
-    return info->si_code > 0 && (number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE || number == SIGTRAP);
+    return info->si_code > 0 && (number == SIGSEGV || number == SIGBUS || number == SIGILL ||
+                                 number == SIGFPE || number == SIGTRAP);
 }
 
 bool fault_on_signal(struct guest *guest, struct user_regs_struct *regs, struct error *err)
@@ -115,8 +127,9 @@ bool fault_on_signal(struct guest *guest, struct user_regs_struct *regs, struct 
     }
     if (info.si_signo == SIGILL && pass_trap(guest, regs))
         return tracee_set_registers(&guest->runner, regs, err);
-    if (info.si_signo == SIGSEGV && info.si_code == SI_KERNEL && decode_live(guest, regs->rip, &insn) &&
-        insn.is_site && (insn.site.kind == RF_SITE_RDTSC || insn.site.kind == RF_SITE_RDTSCP))
+    if (info.si_signo == SIGSEGV && info.si_code == SI_KERNEL &&
+        decode_live(guest, regs->rip, &insn) && insn.is_site &&
+        (insn.site.kind == RF_SITE_RDTSC || insn.site.kind == RF_SITE_RDTSCP))
         return route(guest, regs, &insn, err);
     return hand_to_agent(guest, regs, &info, err);
 }

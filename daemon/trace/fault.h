@@ -5,5 +5,6 @@
 
 #include "daemon/trace/guest.h"
 
-MUST_USE bool fault_on_signal(struct guest *guest, struct user_regs_struct *regs, struct error *err);
+MUST_USE bool fault_on_signal(struct guest *guest, struct user_regs_struct *regs,
+                              struct error *err);
 MUST_USE bool fault_on_syscall(struct guest *guest, struct error *err);

@@ -26,7 +26,8 @@ static bool export_rules(int fd)
     scmp_filter_ctx rules = seccomp_init(SCMP_ACT_TRACE(0));
     bool ok = rules && seccomp_attr_set(rules, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_TRACE(0)) == 0;
     for (size_t i = 0; ok && i < COUNT_OF(rows); i++)
-        ok = !(rows[i].flags & SC_PASS) || seccomp_rule_add(rules, SCMP_ACT_ALLOW, rows[i].number, 0) == 0;
+        ok = !(rows[i].flags & SC_PASS) ||
+             seccomp_rule_add(rules, SCMP_ACT_ALLOW, rows[i].number, 0) == 0;
     ok = ok && seccomp_export_bpf(rules, fd) == 0;
     seccomp_release(rules);
     return ok;
@@ -45,10 +46,14 @@ static bool build(struct sock_fprog *program, struct sock_filter *code, size_t r
     };
     memcpy(code, gate_test, sizeof gate_test);
     AUTO_CLOSE int fd = memfd_create("filter", MFD_CLOEXEC);
-    ssize_t size = fd >= 0 && export_rules(fd) ? pread(fd, code + GATE_TEST_LENGTH, room - sizeof gate_test, 0) : -1;
+    ssize_t size = fd >= 0 && export_rules(fd)
+                       ? pread(fd, code + GATE_TEST_LENGTH, room - sizeof gate_test, 0)
+                       : -1;
     if (size <= 0)
         return false;
-    *program = (struct sock_fprog){ (unsigned short)(GATE_TEST_LENGTH + (size_t)size / sizeof *code), code };
+    *program =
+        (struct sock_fprog){ (unsigned short)(GATE_TEST_LENGTH + (size_t)size / sizeof *code),
+                             code };
     return true;
 }
 
@@ -67,5 +72,6 @@ const struct sock_fprog *filter_get(struct error *err)
 
 char *filter_syscall_name(int number)
 {
-    return seccomp_syscall_resolve_num_arch(SCMP_ARCH_X86_64, number) ?: must_format("number %d", number);
+    return seccomp_syscall_resolve_num_arch(SCMP_ARCH_X86_64, number)
+               ?: must_format("number %d", number);
 }

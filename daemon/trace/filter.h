@@ -1,5 +1,6 @@
 /* The seccomp backstop. A system call goes ahead only from the agent's own gate, or if its row says
- * SC_PASS. Any other stops for the supervisor, which patches its site so that it never stops again. */
+ * SC_PASS. Any other stops for the supervisor, which patches its site so that it never stops again.
+ */
 #pragma once
 
 #include <linux/filter.h>

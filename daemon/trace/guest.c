@@ -35,14 +35,16 @@ static bool begin_program(struct guest *guest, struct error *err)
     return true;
 }
 
-bool guest_launch(struct guest *guest, struct catalog *catalog, const struct spawn *spawn, struct error *err)
+bool guest_launch(struct guest *guest, struct catalog *catalog, const struct spawn *spawn,
+                  struct error *err)
 {
     guest->catalog = catalog;
     return arena_open(&guest->arena, err) && launch(&guest->runner, spawn, guest->arena.fd, err) &&
            begin_program(guest, err);
 }
 
-static bool write_code(void *context, remote_addr to, const void *from, size_t len, struct error *err)
+static bool write_code(void *context, remote_addr to, const void *from, size_t len,
+                       struct error *err)
 {
     return tracee_write(context, to, from, len, err);
 }
@@ -145,7 +147,8 @@ bool guest_fork_again(struct guest *guest, struct error *err)
     struct code_pages *pages = patcher_pages(guest->patcher);
     tracee_kill(&guest->runner);
     unload(guest, 0, UINT64_MAX, true);
-    if (!code_pages_flush(pages, CODE_OF_TEMPLATE, &(struct code_writer){ &guest->template, write_code }, err))
+    if (!code_pages_flush(pages, CODE_OF_TEMPLATE,
+                          &(struct code_writer){ &guest->template, write_code }, err))
         return false;
     struct stop stop;
     do {
@@ -178,7 +181,8 @@ static bool answer(struct guest *guest, enum guest_event *event, struct error *e
         guest->is_started = true;
         return true;
     case RF_ASK_FORK:
-        return !guest->template.pid ? become_template(guest, err) : fail(err, "the program overwrote racefuzz's memory");
+        return !guest->template.pid ? become_template(guest, err)
+                                    : fail(err, "the program overwrote racefuzz's memory");
     case RF_ASK_BATCH:
         *event = GUEST_BATCH_DONE;
         return true;
@@ -226,7 +230,8 @@ static bool on_exec(struct guest *guest, enum guest_event *event, struct error *
     return arena_reset(&guest->arena, err) && begin_program(guest, err);
 }
 
-static bool serve_stop(struct guest *guest, struct stop stop, enum guest_event *event, struct error *err)
+static bool serve_stop(struct guest *guest, struct stop stop, enum guest_event *event,
+                       struct error *err)
 {
     switch (stop.kind) {
     case STOP_NONE:
@@ -244,7 +249,8 @@ static bool serve_stop(struct guest *guest, struct stop stop, enum guest_event *
     case STOP_EXITED:
         return fail(err, "the program left racefuzz's control, with status %d", stop.number);
     case STOP_KILLED:
-        return fail(err, "the program was killed from outside by SIG%s%s", sigabbrev_np(stop.number),
+        return fail(err, "the program was killed from outside by SIG%s%s",
+                    sigabbrev_np(stop.number),
                     stop.number == SIGKILL ? "; is the machine out of memory?" : "");
     }
     return true;

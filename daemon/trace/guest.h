@@ -17,7 +17,7 @@ struct guest {
     struct translator *translator;
     struct dirty dirty;
     VEC(struct loaded) unloaded;
-    address_list frontier; /* branch targets that no recording run has reached */
+    address_list frontier;  /* branch targets that no recording run has reached */
     uint32_t traps;         /* at patches, since the last batch began */
     bool is_started;        /* the agent has laid out its memory */
     bool template_is_stale; /* the run unloaded code that the template has */
@@ -26,15 +26,16 @@ struct guest {
 /* Why guest_serve() returned. */
 enum guest_event {
     GUEST_NOTHING,
-    GUEST_TICK,       /* the wait was interrupted; it is still running */
-    GUEST_EXECED,     /* a new program: all that was shared is zero again, but for the addresses */
+    GUEST_TICK,   /* the wait was interrupted; it is still running */
+    GUEST_EXECED, /* a new program: all that was shared is zero again, but for the addresses */
     GUEST_BATCH_DONE,
     GUEST_AT_MARK,
     GUEST_CANNOT_REWIND, /* `err` says why */
 };
 
 /* Leaves it as after GUEST_EXECED. The guest must be zeroed or closed. */
-MUST_USE bool guest_launch(struct guest *guest, struct catalog *catalog, const struct spawn *spawn, struct error *err);
+MUST_USE bool guest_launch(struct guest *guest, struct catalog *catalog, const struct spawn *spawn,
+                           struct error *err);
 void guest_close(struct guest *guest);
 
 /* Writes out the patches and lets the runner go on. Call it after every event but a tick. */

@@ -23,11 +23,13 @@ static void placement_cleanup(struct placement *placement)
     mappings_free(&placement->mappings);
 }
 
-static bool read_auxiliary(const struct tracee *tracee, remote_addr *entry, remote_addr *loader, struct error *err)
+static bool read_auxiliary(const struct tracee *tracee, remote_addr *entry, remote_addr *loader,
+                           struct error *err)
 {
     Elf64_auxv_t vector[64] = { 0 };
     AUTO_CLOSE int fd = tracee_open(tracee, "auxv", O_RDONLY, err);
-    if (fd < 0 || (read(fd, vector, sizeof vector) < 0 && !fail_errno(err, "reading the auxiliary vector")))
+    if (fd < 0 ||
+        (read(fd, vector, sizeof vector) < 0 && !fail_errno(err, "reading the auxiliary vector")))
         return false;
     for (const Elf64_auxv_t *item = vector; item < vector + COUNT_OF(vector); item++) {
         if (item->a_type == AT_ENTRY)
@@ -39,7 +41,8 @@ static bool read_auxiliary(const struct tracee *tracee, remote_addr *entry, remo
 }
 
 /* Pads need room at a fixed distance, and so does the way from there to the cache. */
-static void give_low_mirror(struct placement *placement, struct loaded *loaded, remote_addr image_end)
+static void give_low_mirror(struct placement *placement, struct loaded *loaded,
+                            remote_addr image_end)
 {
     remote_addr start = PAGE_DOWN(loaded->start + RF_MIRROR_SHIFT);
     remote_addr veneers = PAGE_UP(loaded->end + RF_MIRROR_SHIFT + RF_PAGE);
@@ -51,7 +54,8 @@ static void give_low_mirror(struct placement *placement, struct loaded *loaded, 
 }
 
 /* `inside` is any address in one of the module's mappings. Returns how far it moves in `shift`. */
-static bool place(struct placement *placement, const struct module *module, remote_addr inside, uint64_t *shift, struct error *err)
+static bool place(struct placement *placement, const struct module *module, remote_addr inside,
+                  uint64_t *shift, struct error *err)
 {
     const struct mapping *first = mappings_find(&placement->mappings, inside);
     VEC_EACH(mapping, &placement->mappings.list)
@@ -78,8 +82,10 @@ static bool place(struct placement *placement, const struct module *module, remo
         if (mapping < first || mapping->start >= first->start + size)
             continue;
         if (launch->segments == RF_MAX_SEGMENTS)
-            return fail(err, "%s has more than %d segments", image_name(module->image), RF_MAX_SEGMENTS);
-        launch->segment[launch->segments++] = (struct rf_segment){ mapping->start, mapping->end, mapping->start + *shift };
+            return fail(err, "%s has more than %d segments", image_name(module->image),
+                        RF_MAX_SEGMENTS);
+        launch->segment[launch->segments++] =
+            (struct rf_segment){ mapping->start, mapping->end, mapping->start + *shift };
     }
     struct loaded *loaded = space_add_module(placement->space, module, to - low);
     if (!moves)
@@ -87,12 +93,14 @@ static bool place(struct placement *placement, const struct module *module, remo
     return true;
 }
 
-static bool place_modules(struct tracee *tracee, struct catalog *catalog, struct space *space, struct error *err)
+static bool place_modules(struct tracee *tracee, struct catalog *catalog, struct space *space,
+                          struct error *err)
 {
     struct rf_launch *launch = &space->cache.shared->launch;
     AUTO(placement_cleanup) struct placement placement = { space, launch, .next_free = RF_MODULES };
     remote_addr entry = 0, loader = 0;
-    if (!read_auxiliary(tracee, &entry, &loader, err) || !mappings_read(&placement.mappings, tracee, err))
+    if (!read_auxiliary(tracee, &entry, &loader, err) ||
+        !mappings_read(&placement.mappings, tracee, err))
         return false;
     AUTO_FREE char *path = tracee_read_link(tracee, "exe");
     const struct module *module = catalog_open(catalog, path ? path : "the program", err);
@@ -119,7 +127,8 @@ static bool map_agent(struct tracee *tracee, struct user_regs_struct *regs, stru
     regs->r10 = MAP_SHARED | MAP_FIXED_NOREPLACE | MAP_POPULATE;
     regs->r8 = RF_SHARED_FD;
     regs->r9 = 0;
-    if (!tracee_write(tracee, borrowed, call_mmap, sizeof call_mmap, err) || !tracee_set_registers(tracee, regs, err))
+    if (!tracee_write(tracee, borrowed, call_mmap, sizeof call_mmap, err) ||
+        !tracee_set_registers(tracee, regs, err))
         return false;
     for (struct stop stop = { STOP_EXEC, 0 }; stop.kind != STOP_SYSCALL;) {
         if (stop.kind != STOP_NONE)
@@ -129,7 +138,8 @@ static bool map_agent(struct tracee *tracee, struct user_regs_struct *regs, stru
         if (!tracee->pid || (stop.kind == STOP_SIGNAL && stop.number == SIGSEGV))
             return fail(err, "the program died before its first instruction");
     }
-    if (!tracee_write(tracee, borrowed, saved, sizeof saved, err) || !tracee_get_registers(tracee, regs, err))
+    if (!tracee_write(tracee, borrowed, saved, sizeof saved, err) ||
+        !tracee_get_registers(tracee, regs, err))
         return false;
     regs->rip = arena_agent_entries()->start;
     return tracee_set_registers(tracee, regs, err);
@@ -142,6 +152,7 @@ bool inject(struct tracee *tracee, struct catalog *catalog, struct space *space,
     if (!tracee_get_registers(tracee, &regs, err) || !place_modules(tracee, catalog, space, err))
         return false;
     launch->kernel_sp = regs.rsp;
-    launch->entry = regs.rip + (space->modules.len > 1 ? launch->loader_shift : launch->program_shift);
+    launch->entry =
+        regs.rip + (space->modules.len > 1 ? launch->loader_shift : launch->program_shift);
     return map_agent(tracee, &regs, err);
 }

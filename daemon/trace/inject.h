@@ -7,4 +7,5 @@
 
 /* Fills in the addresses of rf_shared.launch, and adds the program and its loader to `space` where
  * the agent will move them. Resuming the process then starts the agent. */
-MUST_USE bool inject(struct tracee *tracee, struct catalog *catalog, struct space *space, struct error *err);
+MUST_USE bool inject(struct tracee *tracee, struct catalog *catalog, struct space *space,
+                     struct error *err);

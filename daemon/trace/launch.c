@@ -22,7 +22,8 @@ static bool place_shared_fd(int shared_fd)
     return dup2(shared_fd, RF_SHARED_FD) >= 0 && fcntl(RF_SHARED_FD, F_SETFD, 0) == 0;
 }
 
-static _Noreturn void become_target(const struct spawn *spawn, int shared_fd, const int go[2], const struct sock_fprog *filter)
+static _Noreturn void become_target(const struct spawn *spawn, int shared_fd, const int go[2],
+                                    const struct sock_fprog *filter)
 {
     char byte;
     /* Until it is traced, this is what ends it with racefuzz. */
@@ -34,7 +35,8 @@ static _Noreturn void become_target(const struct spawn *spawn, int shared_fd, co
         _exit(FAILED_DESCRIPTORS);
     if (!spawn_prepare(spawn, RF_SHARED_FD))
         _exit(FAILED_DIRECTORY);
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter) < 0)
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter) < 0)
         _exit(FAILED_SECCOMP);
     execve(spawn->path, spawn->argv, spawn->envp);
     _exit(errno);
@@ -44,7 +46,8 @@ static bool explain_exit(const struct spawn *spawn, int status, struct error *er
 {
     switch (status) {
     case FAILED_DESCRIPTORS:
-        return fail(err, "the limit on open files (ulimit -n) must be at least %d", RF_HIDDEN_FD_END);
+        return fail(err, "the limit on open files (ulimit -n) must be at least %d",
+                    RF_HIDDEN_FD_END);
     case FAILED_DIRECTORY:
         return fail(err, "cannot enter the directory %s", spawn->directory);
     case FAILED_SECCOMP:
@@ -63,7 +66,8 @@ static bool wait_for_exec(struct tracee *tracee, const struct spawn *spawn, stru
             return explain_exit(spawn, stop.number, err);
         /* A failure late in exec is a SIGSEGV. */
         if (stop.kind == STOP_KILLED || (stop.kind == STOP_SIGNAL && stop.number == SIGSEGV))
-            return fail(err, "cannot run %s: it was killed by SIG%s as it started", spawn->path, sigabbrev_np(stop.number));
+            return fail(err, "cannot run %s: it was killed by SIG%s as it started", spawn->path,
+                        sigabbrev_np(stop.number));
         if (stop.kind != STOP_NONE)
             tracee_resume(tracee);
     }
@@ -84,7 +88,8 @@ bool launch(struct tracee *tracee, const struct spawn *spawn, int shared_fd, str
         return fail_errno(err, "fork");
     if (pid == 0)
         become_target(spawn, shared_fd, go, filter);
-    if (tracee_seize(tracee, pid, err) && (write(go_write, "", 1) == 1 || fail_errno(err, "pipe")) &&
+    if (tracee_seize(tracee, pid, err) &&
+        (write(go_write, "", 1) == 1 || fail_errno(err, "pipe")) &&
         wait_for_exec(tracee, spawn, err))
         return true;
     tracee_kill(tracee);

@@ -5,4 +5,5 @@
 #include "daemon/trace/tracee.h"
 
 /* Leaves it stopped just after exec, with `shared_fd` open as RF_SHARED_FD. */
-MUST_USE bool launch(struct tracee *tracee, const struct spawn *spawn, int shared_fd, struct error *err);
+MUST_USE bool launch(struct tracee *tracee, const struct spawn *spawn, int shared_fd,
+                     struct error *err);

@@ -16,6 +16,7 @@ struct mappings {
 };
 
 /* Reuses the storage of `mappings`, which must be zeroed or in use. */
-MUST_USE bool mappings_read(struct mappings *mappings, const struct tracee *tracee, struct error *err);
+MUST_USE bool mappings_read(struct mappings *mappings, const struct tracee *tracee,
+                            struct error *err);
 const struct mapping *mappings_find(const struct mappings *mappings, remote_addr address);
 void mappings_free(struct mappings *mappings);

@@ -34,8 +34,11 @@ static void add_run(page_runs *runs, remote_addr start, remote_addr end)
 bool pagemap_scan(int fd, remote_addr start, remote_addr end, page_runs *present, struct error *err)
 {
     struct scan_region regions[128] = { 0 };
-    struct scan_request request = { .size = sizeof request, .walk_end = start, .end = end,
-                                    .regions = (uintptr_t)regions, .region_count = COUNT_OF(regions),
+    struct scan_request request = { .size = sizeof request,
+                                    .walk_end = start,
+                                    .end = end,
+                                    .regions = (uintptr_t)regions,
+                                    .region_count = COUNT_OF(regions),
                                     .any_of = SCAN_PRESENT | SCAN_SWAPPED };
     while ((request.start = request.walk_end) < end) {
         int count = (int)TEMP_FAILURE_RETRY(ioctl(fd, SCAN_IOCTL, &request));
@@ -47,12 +50,15 @@ bool pagemap_scan(int fd, remote_addr start, remote_addr end, page_runs *present
     return true;
 }
 
-static bool read_entries(int fd, remote_addr start, remote_addr end, page_runs *written, struct error *err)
+static bool read_entries(int fd, remote_addr start, remote_addr end, page_runs *written,
+                         struct error *err)
 {
     uint64_t entries[ENTRIES_AT_ONCE];
     while (start < end) {
-        size_t count = MIN((end - start) / RF_PAGE, ENTRIES_AT_ONCE), size = count * sizeof *entries;
-        if (TEMP_FAILURE_RETRY(pread(fd, entries, size, (off_t)(start / RF_PAGE * sizeof *entries))) != (ssize_t)size)
+        size_t count = MIN((end - start) / RF_PAGE, ENTRIES_AT_ONCE),
+               size = count * sizeof *entries;
+        if (TEMP_FAILURE_RETRY(pread(fd, entries, size,
+                                     (off_t)(start / RF_PAGE * sizeof *entries))) != (ssize_t)size)
             return fail_errno(err, "reading the program's page map");
         for (size_t i = 0; i < count; i++, start += RF_PAGE)
             if ((entries[i] & (ENTRY_EXCLUSIVE | ENTRY_SWAPPED)) && !(entries[i] & ENTRY_FILE))
@@ -61,7 +67,8 @@ static bool read_entries(int fd, remote_addr start, remote_addr end, page_runs *
     return true;
 }
 
-bool pagemap_find_written(int fd, remote_addr start, remote_addr end, page_runs *written, struct error *err)
+bool pagemap_find_written(int fd, remote_addr start, remote_addr end, page_runs *written,
+                          struct error *err)
 {
     AUTO_VEC page_runs present = { 0 };
     if (end - start <= (uint64_t)ENTRIES_AT_ONCE * RF_PAGE)

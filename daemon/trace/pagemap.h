@@ -12,6 +12,8 @@ struct page_run {
 typedef VEC(struct page_run) page_runs;
 
 /* Appends the written pages of [start, end). `fd` is the process's pagemap. */
-MUST_USE bool pagemap_find_written(int fd, remote_addr start, remote_addr end, page_runs *written, struct error *err);
+MUST_USE bool pagemap_find_written(int fd, remote_addr start, remote_addr end, page_runs *written,
+                                   struct error *err);
 /* Appends the pages that may be, without reading an entry for each. Needs Linux 6.7. */
-MUST_USE bool pagemap_scan(int fd, remote_addr start, remote_addr end, page_runs *present, struct error *err);
+MUST_USE bool pagemap_scan(int fd, remote_addr start, remote_addr end, page_runs *present,
+                           struct error *err);

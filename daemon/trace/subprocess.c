@@ -38,7 +38,8 @@ static _Noreturn void keep(const struct spawn *spawn, pid_t parent, int report)
     _exit(NOT_STARTED);
 }
 
-bool subprocess_run(const struct spawn *spawn, uint64_t deadline_ns, const atomic_bool *cancel, int *status, struct error *err)
+bool subprocess_run(const struct spawn *spawn, uint64_t deadline_ns, const atomic_bool *cancel,
+                    int *status, struct error *err)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)

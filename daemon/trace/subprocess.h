@@ -11,4 +11,5 @@
 
 /* `status` is as a shell gives it (128 + a signal), or SUBPROCESS_CUT_SHORT once `cancel` is set or
  * os_now_ns() passes `deadline_ns`. */
-MUST_USE bool subprocess_run(const struct spawn *spawn, uint64_t deadline_ns, const atomic_bool *cancel, int *status, struct error *err);
+MUST_USE bool subprocess_run(const struct spawn *spawn, uint64_t deadline_ns,
+                             const atomic_bool *cancel, int *status, struct error *err);

@@ -19,7 +19,8 @@ bool ticker_create(struct ticker *ticker, struct error *err)
     sigemptyset(&tick);
     sigaddset(&tick, SIGRTMIN);
     pthread_sigmask(SIG_UNBLOCK, &tick, NULL);
-    if (sigaction(SIGRTMIN, &interrupts, NULL) < 0 || timer_create(CLOCK_MONOTONIC, &event, &ticker->timer) < 0)
+    if (sigaction(SIGRTMIN, &interrupts, NULL) < 0 ||
+        timer_create(CLOCK_MONOTONIC, &event, &ticker->timer) < 0)
         return fail_errno(err, "making a timer");
     ticker->exists = true;
     return true;

@@ -11,9 +11,11 @@
 bool tracee_seize(struct tracee *tracee, pid_t pid, struct error *err)
 {
     *tracee = (struct tracee){ .pid = pid };
-    long options = PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK;
+    long options =
+        PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK;
     if (ptrace(PTRACE_SEIZE, pid, NULL, options) < 0)
-        return fail(err, "ptrace is refused (%s); `racefuzz doctor` names the remedy", strerror(errno));
+        return fail(err, "ptrace is refused (%s); `racefuzz doctor` names the remedy",
+                    strerror(errno));
     return true;
 }
 
@@ -77,26 +79,32 @@ void tracee_kill(struct tracee *tracee)
     tracee->pid = 0;
 }
 
-bool tracee_get_registers(const struct tracee *tracee, struct user_regs_struct *regs, struct error *err)
+bool tracee_get_registers(const struct tracee *tracee, struct user_regs_struct *regs,
+                          struct error *err)
 {
-    return ptrace(PTRACE_GETREGS, tracee->pid, NULL, regs) == 0 || fail_errno(err, "reading the program's registers");
+    return ptrace(PTRACE_GETREGS, tracee->pid, NULL, regs) == 0 ||
+           fail_errno(err, "reading the program's registers");
 }
 
-bool tracee_set_registers(const struct tracee *tracee, const struct user_regs_struct *regs, struct error *err)
+bool tracee_set_registers(const struct tracee *tracee, const struct user_regs_struct *regs,
+                          struct error *err)
 {
-    return ptrace(PTRACE_SETREGS, tracee->pid, NULL, regs) == 0 || fail_errno(err, "setting the program's registers");
+    return ptrace(PTRACE_SETREGS, tracee->pid, NULL, regs) == 0 ||
+           fail_errno(err, "setting the program's registers");
 }
 
 bool tracee_get_signal(const struct tracee *tracee, siginfo_t *info, struct error *err)
 {
-    return ptrace(PTRACE_GETSIGINFO, tracee->pid, NULL, info) == 0 || fail_errno(err, "reading the program's signal");
+    return ptrace(PTRACE_GETSIGINFO, tracee->pid, NULL, info) == 0 ||
+           fail_errno(err, "reading the program's signal");
 }
 
 unsigned long long *tracee_register(struct user_regs_struct *regs, unsigned number)
 {
     unsigned long long *const by_number[] = {
-        &regs->rax, &regs->rcx, &regs->rdx, &regs->rbx, &regs->rsp, &regs->rbp, &regs->rsi, &regs->rdi,
-        &regs->r8,  &regs->r9,  &regs->r10, &regs->r11, &regs->r12, &regs->r13, &regs->r14, &regs->r15,
+        &regs->rax, &regs->rcx, &regs->rdx, &regs->rbx, &regs->rsp, &regs->rbp,
+        &regs->rsi, &regs->rdi, &regs->r8,  &regs->r9,  &regs->r10, &regs->r11,
+        &regs->r12, &regs->r13, &regs->r14, &regs->r15,
     };
     return by_number[number];
 }
@@ -124,7 +132,8 @@ char *tracee_read_link(const struct tracee *tracee, const char *name)
     return len < 0 ? NULL : must_format("%.*s", (int)len, text);
 }
 
-bool tracee_write(struct tracee *tracee, remote_addr to, const void *from, size_t len, struct error *err)
+bool tracee_write(struct tracee *tracee, remote_addr to, const void *from, size_t len,
+                  struct error *err)
 {
     if (tracee->memory_fd <= 0 && (tracee->memory_fd = tracee_open(tracee, "mem", O_RDWR, err)) < 0)
         return false;

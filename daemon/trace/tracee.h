@@ -36,8 +36,10 @@ void tracee_resume(const struct tracee *tracee);
 /* Ends and reaps it, if there is one. */
 void tracee_kill(struct tracee *tracee);
 
-MUST_USE bool tracee_get_registers(const struct tracee *tracee, struct user_regs_struct *regs, struct error *err);
-MUST_USE bool tracee_set_registers(const struct tracee *tracee, const struct user_regs_struct *regs, struct error *err);
+MUST_USE bool tracee_get_registers(const struct tracee *tracee, struct user_regs_struct *regs,
+                                   struct error *err);
+MUST_USE bool tracee_set_registers(const struct tracee *tracee, const struct user_regs_struct *regs,
+                                   struct error *err);
 MUST_USE bool tracee_get_signal(const struct tracee *tracee, siginfo_t *info, struct error *err);
 /* By enum rf_register. */
 unsigned long long *tracee_register(struct user_regs_struct *regs, unsigned number);
@@ -45,8 +47,10 @@ unsigned long long *tracee_register(struct user_regs_struct *regs, unsigned numb
 /* Copies exactly `len` bytes or fails. */
 bool tracee_read(const struct tracee *tracee, remote_addr from, void *to, size_t len);
 /* Writes whatever the pages' protection. */
-MUST_USE bool tracee_write(struct tracee *tracee, remote_addr to, const void *from, size_t len, struct error *err);
+MUST_USE bool tracee_write(struct tracee *tracee, remote_addr to, const void *from, size_t len,
+                           struct error *err);
 /* Opens /proc/PID/`name`. */
-MUST_USE int tracee_open(const struct tracee *tracee, const char *name, int flags, struct error *err);
+MUST_USE int tracee_open(const struct tracee *tracee, const char *name, int flags,
+                         struct error *err);
 /* What the link /proc/PID/`name` points at, or NULL. The caller frees it. */
 char *tracee_read_link(const struct tracee *tracee, const char *name);

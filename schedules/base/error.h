@@ -13,9 +13,11 @@ struct error {
 
 __attribute__((nonnull)) PRINTF_LIKE(2) void error_set(struct error *err, const char *format, ...);
 /* Appends ": " and the text of errno. */
-__attribute__((nonnull)) PRINTF_LIKE(2) void error_set_errno(struct error *err, const char *format, ...);
+__attribute__((nonnull))
+PRINTF_LIKE(2) void error_set_errno(struct error *err, const char *format, ...);
 /* Puts the text and ": " in front of what `err` already says. */
-__attribute__((nonnull)) PRINTF_LIKE(2) void error_prefix(struct error *err, const char *format, ...);
+__attribute__((nonnull))
+PRINTF_LIKE(2) void error_prefix(struct error *err, const char *format, ...);
 
 /* Inline, so that static analysis sees the result. */
 static inline bool error_result(void)

@@ -20,7 +20,7 @@ uint64_t *map_slot(struct map *map, uint64_t key);
 void map_clear(struct map *map);
 void map_free(struct map *map);
 
-#define MAP_EACH(entry, map)                                                                  \
+#define MAP_EACH(entry, map)                                                                     \
     for (struct map_entry *entry = (map)->entries; entry && entry < (map)->entries + (map)->cap; \
-         entry++)                                                                             \
+         entry++)                                                                                \
         if (entry->key)

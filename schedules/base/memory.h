@@ -38,10 +38,11 @@ __attribute__((returns_nonnull)) void *vec_grow(void *items, size_t *cap, size_t
 void cleanup_vec(void *vec);
 
 #define AUTO_VEC AUTO(cleanup_vec)
-#define VEC_RESERVE(v, need)               \
-    ((v)->items && (need) <= (v)->cap      \
-         ? (void)0                         \
-         : (void)((v)->items = vec_grow((v)->items, &(v)->cap, (need), sizeof(__typeof__(*(v)->items)))))
+#define VEC_RESERVE(v, need)          \
+    ((v)->items && (need) <= (v)->cap \
+         ? (void)0                    \
+         : (void)((v)->items =        \
+                      vec_grow((v)->items, &(v)->cap, (need), sizeof(__typeof__(*(v)->items)))))
 #define VEC_PUSH(v, ...)                                 \
     ({                                                   \
         __typeof__(*(v)->items) pushed_ = (__VA_ARGS__); \
@@ -50,13 +51,13 @@ void cleanup_vec(void *vec);
         &(v)->items[(v)->len++];                         \
     })
 /* Makes `to` a shallow copy of `from`, reusing its storage. */
-#define VEC_ASSIGN(to, from)                                                      \
-    ({                                                                            \
-        VEC_RESERVE(to, (from)->len);                                             \
-        for ((to)->len = 0; (to)->len < (from)->len; (to)->len++)                 \
-            (to)->items[(to)->len] = (from)->items[(to)->len];                    \
+#define VEC_ASSIGN(to, from)                                      \
+    ({                                                            \
+        VEC_RESERVE(to, (from)->len);                             \
+        for ((to)->len = 0; (to)->len < (from)->len; (to)->len++) \
+            (to)->items[(to)->len] = (from)->items[(to)->len];    \
     })
-#define VEC_REMOVE(v, index)                                \
+#define VEC_REMOVE(v, index)                                             \
     ((v)->len--, memmove((v)->items + (index), (v)->items + (index) + 1, \
                          ((v)->len - (index)) * sizeof(__typeof__(*(v)->items))))
 #define VEC_SORT(v, compare) \

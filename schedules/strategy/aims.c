@@ -9,7 +9,7 @@ enum rank {
     RANK_LOCK_ORDER = 40,
     RANK_LOCK_INSIDE = 5,
 
-    BONUS_WINDOW = 16,       /* the held thread is between two things that the other conflicts with */
+    BONUS_WINDOW = 16, /* the held thread is between two things that the other conflicts with */
     BONUS_SAME_LOCATION = 4, /* and they are a read and an update of one location */
     BONUS_OTHER_WINDOW = 6,
     COST_LOCKED = 3,
@@ -39,14 +39,16 @@ static const struct step *step_at(const struct finder *finder, uint32_t index)
     return &finder->survey->steps.items[index];
 }
 
-static void add(struct finder *finder, struct slowdown slowdown, uint32_t step, int rank, uint64_t key)
+static void add(struct finder *finder, struct slowdown slowdown, uint32_t step, int rank,
+                uint64_t key)
 {
     if (slowdown.at.site)
         VEC_PUSH(finder->aims, (struct aim){ { slowdown }, 1, rank, key, step });
 }
 
 /* With timers about, a hold is tried both short of and past their deadlines. */
-static void add_with_limits(struct finder *finder, struct slowdown slowdown, uint32_t step, int rank, uint64_t key)
+static void add_with_limits(struct finder *finder, struct slowdown slowdown, uint32_t step,
+                            int rank, uint64_t key)
 {
     const struct survey *survey = finder->survey;
     add(finder, slowdown, step, rank, key);
@@ -66,60 +68,77 @@ static bool has_rival(const struct step *step, const struct step *other)
 
 static int window_bonus(const struct finder *finder, struct conflict conflict, uint32_t hold)
 {
-    const struct step *earlier = step_at(finder, conflict.earlier), *later = step_at(finder, conflict.later);
+    const struct step *earlier = step_at(finder, conflict.earlier),
+                      *later = step_at(finder, conflict.later);
     uint32_t before = step_at(finder, hold)->previous, after = later->next;
     int bonus = 0;
     if (before != SURVEY_NONE && has_rival(step_at(finder, before), later)) {
         const struct event *seen = &step_at(finder, before)->event;
         bonus += BONUS_WINDOW + (seen->address == earlier->event.address ? BONUS_SAME_LOCATION : 0);
     }
-    while (after != SURVEY_NONE && hold != conflict.earlier && later->release != SURVEY_NONE && after < later->release)
+    while (after != SURVEY_NONE && hold != conflict.earlier && later->release != SURVEY_NONE &&
+           after < later->release)
         after = step_at(finder, after)->next;
-    return bonus + (after != SURVEY_NONE && has_rival(step_at(finder, after), earlier) ? BONUS_OTHER_WINDOW : 0);
+    return bonus + (after != SURVEY_NONE && has_rival(step_at(finder, after), earlier)
+                        ? BONUS_OTHER_WINDOW
+                        : 0);
 }
 
 static int rank_of(const struct finder *finder, struct conflict conflict, uint32_t hold)
 {
-    const struct step *earlier = step_at(finder, conflict.earlier), *later = step_at(finder, conflict.later);
+    const struct step *earlier = step_at(finder, conflict.earlier),
+                      *later = step_at(finder, conflict.later);
     unsigned either = earlier->event.flags | later->event.flags;
     int rank = RANK_DATA;
     if (later->event.kind == EVENT_FREE)
         rank = RANK_USE_BEFORE_FREE;
     else if (earlier->role == LOCK_ACQUIRE && later->role == LOCK_ACQUIRE)
         rank = RANK_LOCK_ORDER;
-    else if (earlier->role != LOCK_UNRELATED && (earlier->event.flags & later->event.flags & EVENT_IN_RUNTIME))
+    else if (earlier->role != LOCK_UNRELATED &&
+             (earlier->event.flags & later->event.flags & EVENT_IN_RUNTIME))
         return RANK_LOCK_INSIDE - (either & EVENT_INTERNAL ? COST_INTERNAL : 0);
     else if (either & EVENT_IN_RUNTIME)
         rank -= COST_RUNTIME;
     if (either & EVENT_INTERNAL)
         return MIN(rank, RANK_DATA) - COST_INTERNAL;
-    return rank + window_bonus(finder, conflict, hold) - (hold != conflict.earlier ? COST_LOCKED : 0);
+    return rank + window_bonus(finder, conflict, hold) -
+           (hold != conflict.earlier ? COST_LOCKED : 0);
 }
 
 static void aim_at_conflict(struct finder *finder, const struct pair *pair, enum instance instance)
 {
     const struct survey *survey = finder->survey;
     struct conflict conflict = pair->instances[instance];
-    const struct step *earlier = step_at(finder, conflict.earlier), *later = step_at(finder, conflict.later);
+    const struct step *earlier = step_at(finder, conflict.earlier),
+                      *later = step_at(finder, conflict.later);
     struct slowdown slowdown = survey_reverse(survey, conflict, finder->limit_ns);
     uint32_t hold = survey_hold_step(survey, conflict);
-    int rank = rank_of(finder, conflict, hold) - COST_INSTANCE * (int)instance - COST_PER_DOUBLING * (31 - __builtin_clz(pair->count));
+    int rank = rank_of(finder, conflict, hold) - COST_INSTANCE * (int)instance -
+               COST_PER_DOUBLING * (31 - __builtin_clz(pair->count));
     uint64_t hold_key = mix_in(event_place(&step_at(finder, hold)->event), instance);
-    uint64_t key = mix_in(hold_key, event_place(&step_at(finder, hold == conflict.earlier || later->release == SURVEY_NONE ? conflict.later : later->release)->event));
+    uint64_t key = mix_in(
+        hold_key,
+        event_place(&step_at(finder, hold == conflict.earlier || later->release == SURVEY_NONE
+                                         ? conflict.later
+                                         : later->release)
+                         ->event));
 
     /* If one of many twins is held, the next finishes its update for it. */
-    if (pair->has_twins && survey->groups.items[earlier->event.thread] != survey->groups.items[later->event.thread]) {
+    if (pair->has_twins &&
+        survey->groups.items[earlier->event.thread] != survey->groups.items[later->event.thread]) {
         struct slowdown of_all = slowdown;
         of_all.at.thread = THREAD_ANY;
         add_with_limits(finder, of_all, hold, rank, mix_in(key, 3));
         rank -= COST_ONE_TWIN;
     }
     add_with_limits(finder, slowdown, hold, rank, key);
-    add_with_limits(finder, (struct slowdown){ .at = slowdown.at, .limit_ns = slowdown.limit_ns }, hold, rank - COST_UNTIL_IDLE, hold_key);
+    add_with_limits(finder, (struct slowdown){ .at = slowdown.at, .limit_ns = slowdown.limit_ns },
+                    hold, rank - COST_UNTIL_IDLE, hold_key);
     /* The other thread may need those locks on its way, though it does not hold them there. */
     if (hold == conflict.earlier && earlier->acquire != SURVEY_NONE && earlier->acquire != hold) {
         slowdown.at = survey_point(survey, earlier->acquire);
-        add_with_limits(finder, slowdown, earlier->acquire, rank - COST_OUTSIDE_LOCKS, mix_in(key, 4));
+        add_with_limits(finder, slowdown, earlier->acquire, rank - COST_OUTSIDE_LOCKS,
+                        mix_in(key, 4));
     }
 }
 
@@ -133,7 +152,9 @@ static void aim_at_cycle(struct finder *finder, const struct nesting *const *cyc
     for (uint32_t i = 0; i < length; i++) {
         if (cycle[i]->acquire == last)
             continue;
-        aim.slowdowns[aim.count++] = (struct slowdown){ .at = survey_point(finder->survey, cycle[i]->acquire), .limit_ns = finder->limit_ns };
+        aim.slowdowns[aim.count++] =
+            (struct slowdown){ .at = survey_point(finder->survey, cycle[i]->acquire),
+                               .limit_ns = finder->limit_ns };
         aim.key += mix_in(event_place(&step_at(finder, cycle[i]->acquire)->event), cycle[i]->outer);
         aim.step = MIN(aim.step, cycle[i]->acquire);
     }
@@ -141,12 +162,14 @@ static void aim_at_cycle(struct finder *finder, const struct nesting *const *cyc
     VEC_PUSH(finder->aims, aim);
 }
 
-static void extend_cycle(struct finder *finder, const struct nesting **cycle, uint32_t length, uint32_t *budget) // NOLINT(misc-no-recursion)
+static void extend_cycle(struct finder *finder, const struct nesting **cycle, uint32_t length,
+                         uint32_t *budget) // NOLINT(misc-no-recursion)
 {
     VEC_EACH(next, &finder->survey->nestings) {
         bool fits = next > cycle[0] && next->outer == cycle[length - 1]->inner;
         for (uint32_t i = 0; fits && i < length; i++)
-            fits = step_at(finder, cycle[i]->acquire)->event.thread != step_at(finder, next->acquire)->event.thread;
+            fits = step_at(finder, cycle[i]->acquire)->event.thread !=
+                   step_at(finder, next->acquire)->event.thread;
         if (!*budget || finder->cycles == MAX_CYCLES)
             return;
         --*budget;
@@ -165,10 +188,14 @@ static void aim_at_buffer(struct finder *finder, uint32_t index)
     if (load->buffered == SURVEY_NONE || !step_matters(load) || !load->after.site)
         return;
     const struct step *store = step_at(finder, load->buffered);
-    if (store->event.address == load->event.address || !(store->rivals & load->rivals) || load->locks)
+    if (store->event.address == load->event.address || !(store->rivals & load->rivals) ||
+        load->locks)
         return;
-    struct slowdown slowdown = { .at = load->after, .limit_ns = finder->limit_ns, .buffered = survey_point(finder->survey, load->buffered) };
-    add(finder, slowdown, load->buffered, RANK_BUFFERED_STORE, mix_in(event_place(&store->event), event_place(&load->event)));
+    struct slowdown slowdown = { .at = load->after,
+                                 .limit_ns = finder->limit_ns,
+                                 .buffered = survey_point(finder->survey, load->buffered) };
+    add(finder, slowdown, load->buffered, RANK_BUFFERED_STORE,
+        mix_in(event_place(&store->event), event_place(&load->event)));
 }
 
 static int compare_aims(const void *left, const void *right)
@@ -187,7 +214,8 @@ static void thin(struct finder *finder)
         if ((*map_slot(&seen, aim->key | 1))++)
             continue;
         if (aim->step != SURVEY_NONE) {
-            uint64_t better = (*map_slot(&seen, event_place(&step_at(finder, aim->step)->event) + 1))++;
+            uint64_t better =
+                (*map_slot(&seen, event_place(&step_at(finder, aim->step)->event) + 1))++;
             aim->rank -= COST_SAME_HOLD * (int)MIN(better, 4);
         }
         finder->aims->items[kept++] = *aim;
@@ -199,7 +227,8 @@ static void thin(struct finder *finder)
 static bool is_repeat(const struct pair *pair, enum instance instance)
 {
     for (enum instance other = 0; other < instance; other++)
-        if (memcmp(&pair->instances[other], &pair->instances[instance], sizeof(struct conflict)) == 0)
+        if (memcmp(&pair->instances[other], &pair->instances[instance], sizeof(struct conflict)) ==
+            0)
             return true;
     return false;
 }
@@ -214,9 +243,12 @@ void aims_find(aim_list *aims, const struct knowledge *knowledge, const struct s
             if (!is_repeat(pair, instance))
                 aim_at_conflict(&finder, pair, instance);
     VEC_EACH(nesting, &survey->nestings)
-        extend_cycle(&finder, (const struct nesting *[AIM_MAX_SLOWDOWNS + 1]){ nesting }, 1, &budget);
+        extend_cycle(&finder, (const struct nesting * [AIM_MAX_SLOWDOWNS + 1]){ nesting }, 1,
+                     &budget);
     for (uint32_t i = 0; i < survey->steps.len; i++)
         aim_at_buffer(&finder, i);
-    add_with_limits(&finder, (struct slowdown){ .at = survey->early_exit, .limit_ns = finder.limit_ns }, SURVEY_NONE, RANK_EARLY_EXIT, survey->early_exit.site);
+    add_with_limits(&finder,
+                    (struct slowdown){ .at = survey->early_exit, .limit_ns = finder.limit_ns },
+                    SURVEY_NONE, RANK_EARLY_EXIT, survey->early_exit.site);
     thin(&finder);
 }

@@ -1,6 +1,6 @@
-/* The slowdowns that an analysis run suggests, each with a rank: use before free, lock-order cycles,
- * an early exit, atomicity windows, unprotected pairs, locked pairs, buffered stores, and last the
- * insides of runtime libraries; within each, the rarest first. */
+/* The slowdowns that an analysis run suggests, each with a rank: use before free, lock-order
+ * cycles, an early exit, atomicity windows, unprotected pairs, locked pairs, buffered stores, and
+ * last the insides of runtime libraries; within each, the rarest first. */
 #pragma once
 
 #include "schedules/knowledge.h"

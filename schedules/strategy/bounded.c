@@ -9,9 +9,9 @@ struct bounded {
     branch_list stack;
     uint32_t bound;
     uint32_t in_flight;
-    bool has_begun;   /* this bound's first run has been proposed */
-    bool has_pruned;  /* some run needed a higher bound */
-    bool was_cut;     /* some run was not followed to its end */
+    bool has_begun;  /* this bound's first run has been proposed */
+    bool has_pruned; /* some run needed a higher bound */
+    bool was_cut;    /* some run was not followed to its end */
     bool is_complete;
     size_t step_sites;
     uint64_t era;
@@ -27,9 +27,12 @@ static void finish_bound(struct bounded *bounded, const struct knowledge *knowle
 {
     bounded->is_complete = !bounded->has_pruned || bounded->bound >= knowledge->max_preemptions;
     (void)snprintf(bounded->proof, sizeof bounded->proof,
-                   "no failure within %u preemption%s%s, assuming sequential consistency, switches only at the %zu "
+                   "no failure within %u preemption%s%s, assuming sequential consistency, switches "
+                   "only at the %zu "
                    "conflicting sites seen, and no timer firing early",
-                   bounded->bound, bounded->bound == 1 ? "" : "s", bounded->has_pruned ? "" : ", which is all that there can be", bounded->step_sites);
+                   bounded->bound, bounded->bound == 1 ? "" : "s",
+                   bounded->has_pruned ? "" : ", which is all that there can be",
+                   bounded->step_sites);
     bounded->bound += !bounded->is_complete;
     bounded->has_begun = bounded->has_pruned = false;
 }
@@ -39,7 +42,8 @@ static bool propose(void *state, struct knowledge *knowledge, struct job *job)
     struct bounded *bounded = state;
     if (bounded->step_sites != knowledge->step_sites.len) {
         bounded_free(bounded);
-        *bounded = (struct bounded){ .step_sites = knowledge->step_sites.len, .era = bounded->era + 1 };
+        *bounded =
+            (struct bounded){ .step_sites = knowledge->step_sites.len, .era = bounded->era + 1 };
     }
     if (bounded->has_begun && !bounded->stack.len && !bounded->in_flight)
         finish_bound(bounded, knowledge);
@@ -53,7 +57,8 @@ static bool propose(void *state, struct knowledge *knowledge, struct job *job)
     job->note = bounded->era;
     bounded->in_flight++;
     /* Sites that a sample missed, or that were too hot to step at, would make the claim untrue. */
-    bounded->was_cut |= knowledge->bases.items[0]->survey.is_sampled || knowledge->step_sites.len != knowledge->site_heat.len;
+    bounded->was_cut |= knowledge->bases.items[0]->survey.is_sampled ||
+                        knowledge->step_sites.len != knowledge->site_heat.len;
     return true;
 }
 
@@ -69,7 +74,8 @@ static bool learn(void *state, struct knowledge *knowledge, const struct lesson 
     bounded->was_cut |= lesson->was_cut;
     for (uint32_t i = 0; i < lesson->choices->len; i++) {
         const struct choice *choice = &lesson->choices->items[i];
-        uint64_t others = i < lesson->job->walk.data.len ? 0 : choice->enabled & ~((uint64_t)1 << choice->chosen);
+        uint64_t others =
+            i < lesson->job->walk.data.len ? 0 : choice->enabled & ~((uint64_t)1 << choice->chosen);
         for (; others; others &= others - 1) {
             uint8_t thread = (uint8_t)__builtin_ctzll(others);
             uint32_t needed = used + choice_preempts(choice, thread);
@@ -90,5 +96,9 @@ static const char *proof(void *state, bool *is_final)
     return *bounded->proof && !bounded->was_cut ? bounded->proof : NULL;
 }
 
-const struct strategy bounded_strategy = { .name = "bounded", .state_size = sizeof(struct bounded), .propose = propose,
-                                           .learn = learn, .proof = proof, .free = bounded_free };
+const struct strategy bounded_strategy = { .name = "bounded",
+                                           .state_size = sizeof(struct bounded),
+                                           .propose = propose,
+                                           .learn = learn,
+                                           .proof = proof,
+                                           .free = bounded_free };

@@ -5,7 +5,8 @@ struct path {
     uint8_t chosen[];
 };
 
-void branch_add(branch_list *list, struct path **path, const choice_list *choices, uint32_t position, uint8_t thread)
+void branch_add(branch_list *list, struct path **path, const choice_list *choices,
+                uint32_t position, uint8_t thread)
 {
     if (!*path) {
         *path = must_alloc(1, sizeof **path + choices->len);

@@ -15,7 +15,8 @@ struct branch {
 typedef VEC(struct branch) branch_list;
 
 /* Adds the branch to `list`. `path` starts as NULL, and serves all branches from these choices. */
-void branch_add(branch_list *list, struct path **path, const choice_list *choices, uint32_t position, uint8_t thread);
+void branch_add(branch_list *list, struct path **path, const choice_list *choices,
+                uint32_t position, uint8_t thread);
 /* Makes the walk begin by taking the branch, and releases it. */
 void branch_follow(struct branch branch, struct walk *walk);
 void branch_release(struct branch branch);

@@ -64,7 +64,8 @@ static struct queued pop(struct directed *directed)
     struct queued *heap = directed->heap.items, best = heap[0], last = heap[--directed->heap.len];
     size_t at = 0;
     for (size_t child; (child = 2 * at + 1) < directed->heap.len; at = child) {
-        child += child + 1 < directed->heap.len && compare_queued(&heap[child + 1], &heap[child]) < 0;
+        child +=
+            child + 1 < directed->heap.len && compare_queued(&heap[child + 1], &heap[child]) < 0;
         if (compare_queued(&last, &heap[child]) <= 0)
             break;
         heap[at] = heap[child];
@@ -91,20 +92,24 @@ static bool holds_there(const struct plan *plan, const struct aim *aim)
 {
     VEC_EACH(slowdown, &plan->slowdowns) {
         const struct point *a = &slowdown->at, *b = &aim->slowdowns[0].at;
-        if (a->site == b->site && a->arrival == b->arrival && (a->thread == b->thread || !a->thread || !b->thread))
+        if (a->site == b->site && a->arrival == b->arrival &&
+            (a->thread == b->thread || !a->thread || !b->thread))
             return true;
     }
     return false;
 }
 
-static void queue_aim(struct directed *directed, const struct base *base, const struct aim *aim, bool builds_on_it)
+static void queue_aim(struct directed *directed, const struct base *base, const struct aim *aim,
+                      bool builds_on_it)
 {
     size_t depth = base->plan.slowdowns.len;
     uint64_t *idea = map_slot(&directed->ideas, aim->key | 1);
     /* A hold before the base's last would only undo what made that run new. */
-    if ((*idea && (!builds_on_it || aim->step < base->survey.after_holds)) || holds_there(&base->plan, aim))
+    if ((*idea && (!builds_on_it || aim->step < base->survey.after_holds)) ||
+        holds_there(&base->plan, aim))
         return;
-    int cost = COST_PER_HOLD * (int)MIN(depth, MAX_DEPTH) + (*idea ? COST_KNOWN_IDEA + COST_PER_REPEAT * (int)MIN(*idea, 100) : 0);
+    int cost = COST_PER_HOLD * (int)MIN(depth, MAX_DEPTH) +
+               (*idea ? COST_KNOWN_IDEA + COST_PER_REPEAT * (int)MIN(*idea, 100) : 0);
     struct queued entry = { .rank = aim->rank - cost, .order = directed->queued++ };
     ++*idea;
     VEC_RESERVE(&entry.plan.slowdowns, depth + aim->count);
@@ -132,8 +137,14 @@ static bool learn(void *state, struct knowledge *knowledge, const struct lesson 
 static bool is_urgent(const void *state)
 {
     const struct directed *directed = state;
-    return directed->heap.len && directed->heap.items[0].rank >= URGENT_RANK && directed->proposed < URGENT_RUNS;
+    return directed->heap.len && directed->heap.items[0].rank >= URGENT_RANK &&
+           directed->proposed < URGENT_RUNS;
 }
 
-const struct strategy directed_strategy = { .name = "directed", .is_in_mix = true, .state_size = sizeof(struct directed),
-                                            .propose = propose, .learn = learn, .is_urgent = is_urgent, .free = directed_free };
+const struct strategy directed_strategy = { .name = "directed",
+                                            .is_in_mix = true,
+                                            .state_size = sizeof(struct directed),
+                                            .propose = propose,
+                                            .learn = learn,
+                                            .is_urgent = is_urgent,
+                                            .free = directed_free };

@@ -36,7 +36,8 @@ static void begin_again(struct frontier *frontier, const struct knowledge *knowl
 static bool propose(void *state, struct knowledge *knowledge, struct job *job)
 {
     struct frontier *frontier = state;
-    if (knowledge->walk_length > MAX_WALK_LENGTH || !strategy_begin_walk(knowledge, job, WALK_RANDOM))
+    if (knowledge->walk_length > MAX_WALK_LENGTH ||
+        !strategy_begin_walk(knowledge, job, WALK_RANDOM))
         return false;
     if (frontier->step_sites != knowledge->step_sites.len || frontier->moves.len > MAX_MOVES)
         begin_again(frontier, knowledge);
@@ -77,7 +78,8 @@ static bool learn(void *state, struct knowledge *knowledge, const struct lesson 
         uint64_t *made = map_slot(&frontier->moves, key_of(choice, choice->chosen)), before = *made;
         *made = MOVE_MADE;
         is_new |= before != MOVE_MADE;
-        for (uint64_t left = before ? 0 : choice->enabled; left && frontier->branches.len < MAX_BRANCHES; left &= left - 1) {
+        for (uint64_t left = before ? 0 : choice->enabled;
+             left && frontier->branches.len < MAX_BRANCHES; left &= left - 1) {
             uint8_t thread = (uint8_t)__builtin_ctzll(left);
             uint64_t *move = map_slot(&frontier->moves, key_of(choice, thread));
             if (*move)
@@ -90,5 +92,9 @@ static bool learn(void *state, struct knowledge *knowledge, const struct lesson 
     return is_new;
 }
 
-const struct strategy frontier_strategy = { .name = "frontier", .is_in_mix = true, .state_size = sizeof(struct frontier),
-                                            .propose = propose, .learn = learn, .free = frontier_free };
+const struct strategy frontier_strategy = { .name = "frontier",
+                                            .is_in_mix = true,
+                                            .state_size = sizeof(struct frontier),
+                                            .propose = propose,
+                                            .learn = learn,
+                                            .free = frontier_free };

@@ -9,7 +9,8 @@
 
 static bool is_rival_write(const struct survey *survey, uint32_t read, uint32_t other)
 {
-    const struct event *a = &survey->steps.items[read].event, *b = &survey->steps.items[other].event;
+    const struct event *a = &survey->steps.items[read].event,
+                       *b = &survey->steps.items[other].event;
     return event_writes(b) && events_conflict(a, b) && event_actor(a) != event_actor(b);
 }
 
@@ -32,9 +33,11 @@ static bool mutate(struct knowledge *knowledge, const struct base *base, struct 
     uint32_t write = pick_write(knowledge, survey, read);
     if (write == SURVEY_NONE)
         return false;
-    /* A later write is brought forward to be seen; an earlier one is put off, so the one before it is. */
+    /* A later write is brought forward to be seen; an earlier one is put off, so the one before it
+     * is. */
     struct conflict conflict = { MIN(read, write), MAX(read, write) };
-    struct slowdown slowdown = survey_reverse(survey, conflict, knowledge_pick_limit_ns(knowledge, survey));
+    struct slowdown slowdown =
+        survey_reverse(survey, conflict, knowledge_pick_limit_ns(knowledge, survey));
     for (size_t i = plan->slowdowns.len; i-- > 0;)
         if (memcmp(&plan->slowdowns.items[i].at, &slowdown.at, sizeof slowdown.at) == 0)
             VEC_REMOVE(&plan->slowdowns, i);
@@ -60,4 +63,6 @@ static bool propose(void *state, struct knowledge *knowledge, struct job *job)
     return false;
 }
 
-const struct strategy readsfrom_strategy = { .name = "readsfrom", .is_in_mix = true, .propose = propose };
+const struct strategy readsfrom_strategy = { .name = "readsfrom",
+                                             .is_in_mix = true,
+                                             .propose = propose };

@@ -27,7 +27,7 @@ struct lesson {
 
 struct strategy {
     const char *name;
-    bool is_in_mix; /* unless --strategy names one */
+    bool is_in_mix;    /* unless --strategy names one */
     size_t state_size; /* starts as zeros */
     /* `job` comes empty. False if there is nothing to try for now. */
     bool (*propose)(void *state, struct knowledge *knowledge, struct job *job);
@@ -35,13 +35,14 @@ struct strategy {
     bool (*learn)(void *state, struct knowledge *knowledge, const struct lesson *lesson);
     /* Whether it has a run that should come before other strategies' share. Optional. */
     bool (*is_urgent)(const void *state);
-    /* What a search by it alone has shown so far, or NULL, and whether it will try no more. Optional. */
+    /* What a search by it alone has shown so far, or NULL, and whether it will try no more.
+     * Optional. */
     const char *(*proof)(void *state, bool *is_final);
     void (*free)(void *state); /* optional */
 };
 
-extern const struct strategy directed_strategy, readsfrom_strategy, uniform_strategy, pos_strategy, pct_strategy,
-    random_strategy, frontier_strategy, bounded_strategy;
+extern const struct strategy directed_strategy, readsfrom_strategy, uniform_strategy, pos_strategy,
+    pct_strategy, random_strategy, frontier_strategy, bounded_strategy;
 
 /* Makes `job` a walk of this kind. False if the target's runs have no steps to walk. */
 bool strategy_begin_walk(struct knowledge *knowledge, struct job *job, enum walk_kind kind);

@@ -40,11 +40,13 @@ static bool propose_uniform(void *state, struct knowledge *knowledge, struct job
     (void)state;
     const struct base *base = knowledge_pick_base(knowledge);
     const struct survey *survey = &base->survey;
-    if (!base->moves.len || 2 * survey->threads.len > WALK_MAX_STEPS || !strategy_begin_walk(knowledge, job, WALK_UNIFORM))
+    if (!base->moves.len || 2 * survey->threads.len > WALK_MAX_STEPS ||
+        !strategy_begin_walk(knowledge, job, WALK_UNIFORM))
         return false;
     struct walk *walk = &job->walk;
     /* A location in proportion to its accesses, or now and then all of them. */
-    const struct step *chosen = &survey->steps.items[base->moves.items[knowledge_below(knowledge, base->moves.len)]];
+    const struct step *chosen =
+        &survey->steps.items[base->moves.items[knowledge_below(knowledge, base->moves.len)]];
     walk->address = knowledge_below(knowledge, 4) ? chosen->event.address : 0;
     VEC_EACH(thread, &survey->threads) {
         VEC_PUSH(&walk->data, *thread);
@@ -52,11 +54,14 @@ static bool propose_uniform(void *state, struct knowledge *knowledge, struct job
     }
     VEC_EACH(move, &base->moves) {
         const struct event *event = &survey->steps.items[*move].event;
-        walk->data.items[2 * event->thread + 1] += !walk->address || event->address / 8 == walk->address / 8;
+        walk->data.items[2 * event->thread + 1] +=
+            !walk->address || event->address / 8 == walk->address / 8;
     }
     return true;
 }
 
 const struct strategy pos_strategy = { .name = "pos", .is_in_mix = true, .propose = propose_pos };
 const struct strategy pct_strategy = { .name = "pct", .is_in_mix = true, .propose = propose_pct };
-const struct strategy uniform_strategy = { .name = "uniform", .is_in_mix = true, .propose = propose_uniform };
+const struct strategy uniform_strategy = { .name = "uniform",
+                                           .is_in_mix = true,
+                                           .propose = propose_uniform };
