@@ -9,7 +9,7 @@
 /* Everything from RF_BASE to RF_MIRROR_END is within reach of a 32-bit displacement. */
 #define RF_BASE 0x680000000000    /* the agent's code */
 #define RF_KEPT 0x680000100000    /* its variables that outlive a rewind */
-#define RF_REWOUND 0x680001000000 /* its variables that are rewound with the target */
+#define RF_REWOUND 0x680001800000 /* its variables that are rewound with the target */
 #define RF_SHARED 0x680004000000  /* struct rf_shared */
 #define RF_CACHE 0x680010000000   /* relocated code */
 #define RF_MODULES 0x680020000000 /* the program, the loader and libraries */

@@ -27,6 +27,9 @@ static KEPT struct range_set code, abandoned;
  * A spare's `kind` is the protection that it was asked for with, and `guard` is how much of its
  * low end is inaccessible now. */
 static KEPT struct range_set original, spares, loose;
+/* What was readable and writable at the snapshot, and the parts of it that the run has protected.
+ * Unmapping such memory only protects it, so that rewind can have it back. */
+static KEPT struct range_set writable, protected;
 static KEPT bool remapped;
 static KEPT struct growing_area brk_area;
 static uint64_t brk_size;
@@ -69,6 +72,10 @@ bool memory_rewind(void)
         forget_code(range->start, range->end);
         SYS(munmap, range->start, range->end - range->start);
     }
+    for (; protected.len > 0; protected.len--) {
+        const struct range *range = &protected.ranges[protected.len - 1];
+        SYS(mprotect, range->start, range->end - range->start, READ_WRITE);
+    }
     abandoned.len = 0;
     remapped = false;
     return changed;
@@ -95,6 +102,8 @@ static void disturb(uint64_t start, uint64_t end)
 {
     store_buffer_drain(NULL); /* as the interrupt that flushes other processors' TLBs would */
     remapped = true;
+    if (!run_has_snapshot())
+        range_set_remove(&writable, start, end);
     if (range_set_find(&original, start, end) || is_heap(start, end))
         run_spoil();
     for (const struct range *found; (found = range_set_find(&spares, start, end));) {
@@ -105,6 +114,24 @@ static void disturb(uint64_t start, uint64_t end)
         else
             SYS(munmap, spare.start, spare.end - spare.start);
     }
+}
+
+static void note_protection(uint64_t start, uint64_t end, uint64_t protection)
+{
+    if (!run_has_snapshot() && protection == READ_WRITE)
+        range_set_add(&writable, start, end);
+}
+
+/* False if rewind could not undo it. */
+static bool protect_original(uint64_t start, uint64_t end, uint64_t protection)
+{
+    const struct range *range = run_has_snapshot() ? range_set_find(&writable, start, end) : NULL;
+    if (!range || range->start > start || range->end < end ||
+        SYS(mprotect, start, end - start, protection) < 0)
+        return false;
+    store_buffer_drain(NULL);
+    range_set_add(&protected, start, end);
+    return true;
 }
 
 static void note_mapped(uint64_t start, uint64_t end)
@@ -178,6 +205,7 @@ static long map_at(uint64_t start, uint64_t size, const struct call *call, uint6
         return result;
     forget_code(start, start + size);
     note_mapped(start, start + size);
+    note_protection(start, start + size, arg[2]);
     if ((arg[2] & PROT_EXEC) && !(arg[3] & MAP_ANONYMOUS) && (arg[3] & MAP_TYPE) == MAP_PRIVATE) {
         range_set_add(&code, start, start + size);
         sys_ask(RF_ASK_MAPPED, start, arg[4], arg[5]);
@@ -202,6 +230,9 @@ long on_mmap(struct call *call)
         return -EBADF;
     if ((flags & MAP_TYPE) != MAP_PRIVATE &&
         ((flags & MAP_ANONYMOUS) || (call->arg[2] & PROT_WRITE)))
+        run_need_snapshot();
+    /* A thread is about to be made, and its stack should be a spare like the rest. */
+    if ((flags & MAP_STACK) && size > SMALL_STACK)
         run_need_snapshot();
     if ((flags & MAP_FIXED_NOREPLACE) && !is_free(hint, size))
         return -EEXIST;
@@ -242,7 +273,12 @@ long on_munmap(struct call *call)
         range_set_add(&abandoned, start, end);
         return 0;
     }
+    /* A signal stack from before the snapshot: nothing will look at it again. */
+    if (is_stack(start) && range_set_find(&original, start, end))
+        return 0;
     record_event(RF_EVENT_FREE, start, end - start);
+    if (protect_original(start, end, PROT_NONE))
+        return 0;
     disturb(start, end);
     note_unmapped(start, end);
     return sys_forward(call);
@@ -268,8 +304,13 @@ long on_mprotect(struct call *call)
         return set_guard(stack, start - stack->start);
     if (stack && stack->kind == READ_WRITE && protection == PROT_NONE && start == stack->start)
         return set_guard(stack, end - start);
+    if (protect_original(start, end, protection))
+        return 0;
     disturb(start, end);
-    return sys_forward(call);
+    long result = sys_forward(call);
+    if (result == 0 && start < end)
+        note_protection(start, end, protection);
+    return result;
 }
 
 long on_mremap(struct call *call)
@@ -306,7 +347,7 @@ long on_madvise(struct call *call)
         advice == MADV_WIPEONFORK) /* which would wipe the runners */
         return -EINVAL;
     /* The rest is only advice. So is discarding the unused end of a stack, as a thread ends. */
-    if ((advice != MADV_DONTNEED && advice != MADV_REMOVE) || spare_stack(start, end))
+    if ((advice != MADV_DONTNEED && advice != MADV_REMOVE) || is_stack(start))
         return 0;
     if (range_set_find(&original, start, end) || is_heap(start, end))
         run_spoil();

@@ -9,7 +9,7 @@
 #define MAX_STEP_SITES 2048
 #define SLACK_NS 1000000
 
-enum { ORDER_ONE_WAY = 1, ORDER_OTHER_WAY = 2 };
+enum { ORDER_ONE_WAY = 1, ORDER_OTHER_WAY = 2, ORDER_MATTERS = 4, ORDER_ALL = 7 };
 
 static void base_free(struct base *base)
 {
@@ -42,11 +42,12 @@ static bool cover_order(struct knowledge *knowledge, const struct survey *survey
     uint64_t *seen = map_slot(&knowledge->orders, (mix64(first) + mix64(second)) | 1),
              before = *seen;
     *seen |= one_way ? ORDER_ONE_WAY : ORDER_OTHER_WAY;
-    if (*seen == before || !step_matters(earlier) || !step_matters(later))
-        return *seen != before;
-    knowledge->pairs += !before;
-    knowledge->pairs_reversed += before != 0;
-    return true;
+    bool is_new = *seen != before;
+    if (step_matters(earlier) && step_matters(later))
+        *seen |= ORDER_MATTERS;
+    knowledge->pairs += (*seen & ~before & ORDER_MATTERS) != 0;
+    knowledge->pairs_reversed += *seen == ORDER_ALL && before != ORDER_ALL;
+    return is_new;
 }
 
 static uint32_t cover(struct knowledge *knowledge, const struct survey *survey)

@@ -30,9 +30,10 @@ struct campaign_progress {
     double last_new_seconds; /* when either count last grew */
     uint64_t unconfirmed;    /* failures that did not happen again in a fresh process */
     uint64_t over_stall;     /* failures set aside because a thread was held past --max-stall */
-    uint64_t analysis_runs;
-    char proof[256];   /* what a systematic search has shown, or empty */
-    bool is_exhausted; /* it ended early, with nothing left to try */
+    uint64_t analysis_runs, search_runs;     /* in relocated code, and in the original */
+    double analysis_seconds, search_seconds; /* summed over the workers */
+    char proof[256];                         /* what a systematic search has shown, or empty */
+    bool is_exhausted;                       /* it ended early, with nothing left to try */
 };
 
 /* Called on any thread, but never two at once. */

@@ -88,9 +88,6 @@ static bool get_to_start(struct engine *engine, const struct batch *batch, struc
     if (engine->last_flags & RF_WROTE_SCRATCH)
         workspace_clear_scratch(&engine->workspace);
     engine->last_flags = 0;
-    engine->last_restart = !has_template ? RESTART_EXEC
-                           : can_rewind  ? RESTART_REWIND
-                                         : RESTART_FORK;
     if (has_template)
         return can_rewind || guest_fork_again(guest, err);
     if (!launch_program(engine, err))
@@ -143,6 +140,7 @@ static bool handle(struct engine *engine, const struct batch *batch, enum guest_
         break;
     case GUEST_CANNOT_REWIND:
         engine->restart = RESTART_FORK;
+        engine->why_not_rewound = *err;
         guest->arena.shared->plans[guest->arena.shared->finished % RF_MAX_BATCH].flags |=
             RF_PLAN_LAST;
         if (!guest_fork_again(guest, err))

@@ -48,8 +48,8 @@ struct engine {
     VEC(site_id) patched; /* for the plans so far */
     struct setting launched_with;
     uint64_t analysis_work;
-    uint32_t last_flags;       /* enum rf_result_flag */
-    enum restart last_restart; /* how the last batch began */
+    uint32_t last_flags;          /* enum rf_result_flag */
+    struct error why_not_rewound; /* if the engine itself gave up on that; else empty */
     /* Of the last batch. */
     enum batch_end end;
     size_t finished;

@@ -161,7 +161,6 @@ static void finish_job(struct worker *worker, const struct rf_result *result, st
         hunt->progress.last_new_seconds = hunt_seconds(hunt);
     hunt->progress.pairs = knowledge->pairs;
     hunt->progress.pairs_reversed = knowledge->pairs_reversed;
-    hunt->progress.analysis_runs += survey != NULL;
     if (--worker->count == 0)
         hunt->busy_workers--;
 }
@@ -225,6 +224,7 @@ static bool conclude(struct worker *worker, const struct rf_result *result, uint
     bool failed = failure_counts(&suspicion.failure), is_surveyed = result && job->analyse;
     if (job->walk.kind && (failed || is_surveyed))
         readout_walk(worker->engine, &job->plan);
+    uint64_t survey_began_ns = os_now_ns();
     if (is_surveyed)
         survey_run(worker, &survey);
     if (failed)
@@ -242,6 +242,8 @@ static bool conclude(struct worker *worker, const struct rf_result *result, uint
     hunt->is_paused |= failed && !hunt->options->keep_going;
     finish_job(worker, result, is_surveyed ? &survey : NULL,
                suspicion.failure.kind != FAILURE_NONE);
+    if (is_surveyed)
+        hunt->progress.analysis_seconds += (double)(os_now_ns() - survey_began_ns) / 1e9;
     pthread_mutex_unlock(&hunt->lock);
 
     struct bench bench = bench_of(worker);
@@ -258,6 +260,7 @@ static bool run_batch(struct worker *worker, size_t count, struct error *err)
     struct hunt *hunt = worker->hunt;
     const struct engine *engine = worker->engine;
     uint64_t began_ns = os_now_ns();
+    bool is_analysis = worker->jobs[worker->first].analyse;
     if (!run_jobs(worker, count, err))
         return false;
     size_t plain = engine->finished - (engine->end == BATCH_STOPPED);
@@ -266,13 +269,19 @@ static bool run_batch(struct worker *worker, size_t count, struct error *err)
         count_run(worker, &engine->results[i]);
         finish_job(worker, &engine->results[i], NULL, false);
     }
+    uint64_t took_ns = os_now_ns() - began_ns;
+    *(is_analysis ? &hunt->progress.analysis_runs : &hunt->progress.search_runs) +=
+        engine->finished;
+    if (engine->finished)
+        *(is_analysis ? &hunt->progress.analysis_seconds : &hunt->progress.search_seconds) +=
+            (double)took_ns / 1e9;
     hunt->runs_begun -= count - plain - (engine->end != BATCH_CANCELLED);
     pthread_mutex_unlock(&hunt->lock);
     if (engine->end == BATCH_CANCELLED)
         return true;
     worker->check.runs += engine->finished;
     return conclude(worker, engine->end == BATCH_STOPPED ? engine_last_result(engine) : NULL,
-                    os_now_ns() - began_ns, err);
+                    took_ns, err);
 }
 
 /* Without an analysis of its own, an engine cannot tell when a run reaches new code. */
@@ -298,6 +307,8 @@ static bool work(struct worker *worker, bool is_first, struct error *err)
     for (size_t count; (count = take_jobs(worker, is_first));) {
         if (!run_batch(worker, count, err))
             return false;
+        if (*worker->engine->why_not_rewound.text)
+            hunt_distrust(hunt, RESTART_FORK, worker->engine->why_not_rewound.text);
         struct bench bench = bench_of(worker);
         if (!repeat_check_run(&worker->check, hunt, &bench, err))
             return false;

@@ -125,6 +125,9 @@ json_t *progress_to_json(const struct campaign_progress *progress)
     json_object_set_new(json, "unconfirmed", json_count(progress->unconfirmed));
     json_object_set_new(json, "over_stall", json_count(progress->over_stall));
     json_object_set_new(json, "analysis_runs", json_count(progress->analysis_runs));
+    json_object_set_new(json, "analysis_seconds", json_real(progress->analysis_seconds));
+    json_object_set_new(json, "search_runs", json_count(progress->search_runs));
+    json_object_set_new(json, "search_seconds", json_real(progress->search_seconds));
     json_object_set_new(json, "proof", json_text(*progress->proof ? progress->proof : NULL));
     return json;
 }
