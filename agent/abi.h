@@ -128,6 +128,7 @@ enum rf_site_flag {
     RF_SITE_OVERREADS = 4, /* may rightly read past an object, as vector string functions do */
     RF_SITE_REPEATS = 8,
     RF_SITE_READS_RSI = 16,
+    RF_SITE_IN_RUNTIME = 64, /* in libc or the like */
     RF_SITE_SHARED = 32, /* known to conflict, so recorded for longer before sampling begins */
 };
 
@@ -178,6 +179,7 @@ enum rf_walk_kind {
     RF_WALK_RANDOM, /* preempts once in `parameter` steps */
     RF_WALK_POS,
     RF_WALK_PCT,     /* with `parameter` changes of priority among `length` steps */
+    RF_WALK_TURNS,   /* needs no step sites, but a recording run: see chooser.c */
     RF_WALK_UNIFORM, /* over the accesses to `address`; the data is pairs of thread id and count */
 };
 
@@ -354,6 +356,7 @@ struct rf_segment {
 /* Written before the agent starts. */
 struct rf_launch {
     uint64_t kernel_sp, entry;
+    uint64_t program_end; /* libraries lie above */
     uint64_t program_shift, loader_shift; /* added to what the auxiliary vector says */
     uint64_t low_mirror, low_mirror_size; /* for a program at a fixed address, or 0 */
     uint64_t seed, tick_ns, epoch_s;

@@ -104,6 +104,31 @@ static struct fiber *pick_uniform(struct fiber *const *candidates, uint32_t coun
     return redraw_rivals(candidates, count, chosen);
 }
 
+static bool finds_lock_free(const struct next_step *step)
+{
+    uint32_t word = 0;
+    return PEEK(&word, step->address) && word == 0;
+}
+
+/* The opposite of the base policy, and so a good first try: as soon as a thread has changed shared
+ * memory, or is about to update what it has read, the one that has waited longest gets to look. A
+ * thread that holds a lock gives way only before it takes another. */
+static struct fiber *take_turns(struct fiber *const *candidates, struct fiber *stays)
+{
+    struct fiber *chosen = candidates[0];
+    if (stays) {
+        const struct next_step *own = &stays->step;
+        bool is_exposed = own->locks ? own->is_lock && finds_lock_free(own)
+                                     : own->has_written || (own->writes && own->follows_read);
+        chosen = is_exposed ? chosen : stays;
+    }
+    struct next_step *step = &chosen->step;
+    step->has_written = (chosen == stays && step->has_written) || (step->writes && !step->is_lock);
+    if (step->is_lock)
+        step->locks += finds_lock_free(step) ? 1 : -(step->locks > 0);
+    return chosen;
+}
+
 static struct fiber *follow_prefix(struct fiber *const *candidates, uint32_t count)
 {
     uint64_t index = data[prefix_used++];
@@ -118,6 +143,8 @@ struct fiber *chooser_pick(struct fiber *const *candidates, uint32_t count, stru
 {
     if (walk->kind == RF_WALK_UNIFORM)
         return pick_uniform(candidates, count);
+    if (walk->kind == RF_WALK_TURNS)
+        return take_turns(candidates, stays);
     if (count == 1)
         return candidates[0];
     if (prefix_used < walk->data)

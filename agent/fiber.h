@@ -18,7 +18,10 @@ struct alt_stack { /* stack_t */
 /* What a thread in a walk is about to do. */
 struct next_step {
     uint64_t address, size;
-    bool writes;
+    bool writes, is_lock;
+    bool follows_read; /* of the same address */
+    bool has_written;  /* in this turn */
+    uint32_t locks;    /* held, as far as steps tell */
     uint64_t hash;
     uint64_t priority;
     uint64_t spins_on;  /* 1 + the hash of the shared words, if it has gone round a loop on them */

@@ -118,7 +118,7 @@ static void set_countdown(uint32_t site, struct site_state *state, const struct 
         uint64_t for_spins = 1 + MIN((tally->count - state->turn_start) / 4, MAX_RECORDING_STRIDE);
         stride = MIN(stride, MIN(tally->next_logged - tally->count, MAX(for_spins, 64)));
     }
-    if (shared.sites[site].kind >= RF_SITE_SYSCALL || store_buffer_is_open())
+    if (shared.sites[site].kind >= RF_SITE_SYSCALL || store_buffer_is_open() || walk_steps_anywhere())
         stride = 1;
     shared.countdown[site] = state->stride = (uint32_t)stride;
 }
@@ -151,6 +151,8 @@ bool probe_arrive(uint32_t site)
 {
     struct site_state *state = &SCRATCH->sites[site];
     bool started = run_result.flags & RF_RAN_CONCURRENTLY;
+    if (walk_steps_anywhere() && site)
+        probe_watch(site)->is_step = walk_is_step(&shared.sites[site]);
     bool watched = started && state->watched_in == run_number;
     self->was_held = self->logs = false;
     if (shared.stop)

@@ -8,11 +8,14 @@
 #include "agent/spin.h"
 
 #define MASK_BITS 64
+/* Looking at every arrival is too slow to keep up through a long run. */
+#define MAX_SITES_SEEN 100000
 
 static const struct rf_walk *walk; /* NULL once it is over */
 static struct fiber *last_chosen, *already_chosen;
 /* The shared words, as the sum of the changes that steps have made to them. */
 static uint64_t memory_hash;
+static uint32_t sites_seen;
 static struct {
     uint64_t address, size, before;
 } last_store;
@@ -35,6 +38,27 @@ bool walk_is_on(void)
     return walk;
 }
 
+bool walk_steps_anywhere(void)
+{
+    return walk && walk->kind == RF_WALK_TURNS;
+}
+
+/* Of a runtime library's accesses, only the locking of the program's own objects. */
+bool walk_is_step(const struct rf_site *site)
+{
+    if (++sites_seen > MAX_SITES_SEEN) {
+        walk = NULL;
+        return false;
+    }
+    uint64_t address = site->kind == RF_SITE_ACCESS ? probe_address(site) : 0;
+    if (!address || (site->flags & RF_SITE_FS))
+        return false;
+    if (!(site->flags & RF_SITE_IN_RUNTIME))
+        return (site->access & RF_LOCKED) || !probe_is_own_stack(address);
+    return (site->access & RF_LOCKED) && !(address >= RF_STACKS && address < RF_MAPPINGS) &&
+           !(address >= shared.launch.program_end && address < RF_MODULES_END);
+}
+
 static uint64_t hash_word(uint64_t address, uint64_t size)
 {
     uint64_t value = 0;
@@ -52,6 +76,8 @@ static void settle_store(void)
 static void describe_step(const struct rf_site *site, uint64_t address)
 {
     struct next_step *step = &self->step;
+    step->follows_read = step->address == address && !step->writes;
+    step->is_lock = (site->flags & RF_SITE_IN_RUNTIME) && (site->access & RF_LOCKED);
     step->address = address;
     step->size = site->kind == RF_SITE_ACCESS ? site->size : 0;
     step->writes = site->kind != RF_SITE_ACCESS || (site->access & RF_WRITE);

@@ -32,6 +32,16 @@ void knowledge_free(struct knowledge *knowledge)
     map_free(&knowledge->site_heat);
 }
 
+static uint64_t key_of_pair(const struct survey *survey, struct conflict conflict)
+{
+    return (mix64(event_place(&survey->steps.items[conflict.earlier].event)) + mix64(event_place(&survey->steps.items[conflict.later].event))) | 1;
+}
+
+bool knowledge_has_both_orders(const struct knowledge *knowledge, const struct survey *survey, struct conflict conflict)
+{
+    return (map_get(&knowledge->orders, key_of_pair(survey, conflict)) | ORDER_MATTERS) == ORDER_ALL;
+}
+
 static bool cover_order(struct knowledge *knowledge, const struct survey *survey,
                         struct conflict conflict)
 {
@@ -39,7 +49,7 @@ static bool cover_order(struct knowledge *knowledge, const struct survey *survey
                       *later = &survey->steps.items[conflict.later];
     uint64_t first = event_place(&earlier->event), second = event_place(&later->event);
     bool one_way = first != second ? first < second : earlier->event.thread < later->event.thread;
-    uint64_t *seen = map_slot(&knowledge->orders, (mix64(first) + mix64(second)) | 1),
+    uint64_t *seen = map_slot(&knowledge->orders, key_of_pair(survey, conflict)),
              before = *seen;
     *seen |= one_way ? ORDER_ONE_WAY : ORDER_OTHER_WAY;
     bool is_new = *seen != before;

@@ -9,7 +9,7 @@
 #define MAX_NESTING 16
 #define MAX_NESTINGS 4096
 
-enum { WORD_RELEASED = 1, WORD_DISQUALIFIED = 2, WORD_OWNER_SHIFT = 2 };
+enum { WORD_RELEASED = 1, WORD_DISQUALIFIED = 2, WORD_SHARED = 4, WORD_OWNER_SHIFT = 3 };
 
 struct holder {
     uint32_t acquires[MAX_NESTING];
@@ -40,11 +40,13 @@ static void classify_words(const struct trace *trace, struct map *words)
             continue;
         uint64_t *word = map_slot(words, event->address), owner = (event->thread + 1ULL)
                                                                   << WORD_OWNER_SHIFT;
-        uint64_t verdicts = *word & (WORD_RELEASED | WORD_DISQUALIFIED);
+        uint64_t verdicts = *word & (WORD_RELEASED | WORD_DISQUALIFIED | WORD_SHARED);
+        if (*word && *word - verdicts != owner)
+            *word |= WORD_SHARED;
         if (event->after > MAX_SMALL_STATE && event->after < MIN_OWNER_ID)
             *word |= WORD_DISQUALIFIED;
         else if (takes(event))
-            *word = verdicts | owner;
+            *word = verdicts | owner | (*word & WORD_SHARED);
         else if (gives_back(event)) /* a sample may have missed the acquire */
             *word |= *word - verdicts == owner ? WORD_RELEASED
                      : trace->is_sampled       ? 0
@@ -135,7 +137,8 @@ void locks_find(struct locks *locks, const struct trace *trace)
         const struct event *event = &trace->events.items[i];
         struct holder *holder = &holders[event->thread];
         enum lock_role role = role_of(&words, event);
-        if (role == LOCK_ACQUIRE) {
+        /* A lock that only one thread takes keeps nobody out. */
+        if (role == LOCK_ACQUIRE && (map_get(&words, event->address) & WORD_SHARED)) {
             release(locks, trace, holder, i); /* in case a sample missed that */
             acquire(locks, &nested, trace, holder, i);
         }

@@ -1,7 +1,8 @@
 #include "schedules/search.h"
+#include "schedules/strategy/tune.h"
 
 static const struct strategy *const strategies[] = {
-    &directed_strategy, &readsfrom_strategy, &uniform_strategy,  &pos_strategy,
+    &directed_strategy, &uniform_strategy, &pos_strategy, &readsfrom_strategy,
     &pct_strategy,      &random_strategy,    &frontier_strategy, &bounded_strategy,
 };
 
@@ -17,6 +18,8 @@ static const struct strategy *const strategies[] = {
 #define WANTED_ANALYSIS_SHARE 0.25
 #define SAMPLED_ANALYSIS_SHARE 0.02
 #define MAX_SUGGESTED 256
+#define OPENING_STEPS 2000
+#define OPENING_LIMIT_NS 10000000
 
 #define YIELD_MEMORY 0.02 /* the weight of the latest run */
 #define YIELD_FLOOR 0.03
@@ -32,7 +35,12 @@ struct search {
     struct knowledge knowledge;
     struct member members[COUNT_OF(strategies)];
     VEC(struct job) suggested;
-    bool has_begun;
+    /* The mix opens with a walk by turns. The run with no slowdowns comes next, and has to be the
+     * first base, so the opening's lesson waits for it. */
+    enum { PHASE_OPENING, PHASE_AWAIT_OPENING, PHASE_BASELINE, PHASE_SEARCH } phase;
+    struct plan opening_plan;
+    struct survey opening_survey;
+    int asked;
     double analysis_cost, total_work, analysis_work;
 };
 
@@ -47,6 +55,7 @@ struct search *search_new(const struct search_options *options)
     search->knowledge = (struct knowledge){ .random = mix64(options->seed),
                                             .max_stall_ns = options->max_stall_ns,
                                             .max_preemptions = options->max_preemptions };
+    search->phase = options->strategy ? PHASE_BASELINE : PHASE_OPENING;
     for (size_t i = 0; i < COUNT_OF(strategies); i++)
         if (options->strategy ? strcmp(options->strategy, strategies[i]->name) == 0
                               : strategies[i]->is_in_mix)
@@ -74,6 +83,8 @@ void search_free(struct search *search)
     VEC_EACH(job, &search->suggested)
         job_free(job);
     VEC_FREE(&search->suggested);
+    plan_free(&search->opening_plan);
+    survey_free(&search->opening_survey);
     knowledge_free(&search->knowledge);
     free(search);
 }
@@ -131,7 +142,8 @@ static bool ask(struct search *search, size_t index, struct job *job)
 static bool ask_strategies(struct search *search, struct job *job)
 {
     bool asked[COUNT_OF(strategies)] = { false };
-    for (size_t i = 0; i < COUNT_OF(strategies); i++)
+    bool is_shared_turn = ++search->asked > TUNE("FIRST",2) && search->asked % TUNE("EVERY",2) == TUNE("PHASE",1);
+    for (size_t i = 0; i < COUNT_OF(strategies) && !is_shared_turn; i++)
         if (search->members[i].state && strategies[i]->is_urgent &&
             strategies[i]->is_urgent(search->members[i].state))
             return ask(search, i, job);
@@ -155,8 +167,14 @@ static bool ask_strategies(struct search *search, struct job *job)
 bool search_next(struct search *search, struct job *job)
 {
     search_blank_job(job);
-    if (!search->has_begun) {
-        search->has_begun = job->analyse = true;
+    if (search->phase == PHASE_OPENING) {
+        job->walk.kind = WALK_TURNS;
+        job->walk.max_steps = OPENING_STEPS;
+        job->walk.limit_ns = MIN(OPENING_LIMIT_NS, MAX(search->knowledge.max_stall_ns, 1));
+    }
+    if (search->phase == PHASE_OPENING || search->phase == PHASE_BASELINE) {
+        search->phase++;
+        job->analyse = true;
         return true;
     }
     if (!search->knowledge.bases.len)
@@ -185,7 +203,7 @@ static void suggest_again(struct search *search, const struct job *job)
     plan_copy(&again->plan, &job->plan);
 }
 
-void search_learn(struct search *search, const struct job *job, const struct outcome *outcome)
+static void learn(struct search *search, const struct job *job, const struct outcome *outcome)
 {
     struct lesson lesson = { .job = job, .choices = outcome->choices, .was_cut = outcome->was_cut };
     if (outcome->survey && !search->knowledge.bases.len)
@@ -216,6 +234,25 @@ void search_learn(struct search *search, const struct job *job, const struct out
     struct member *member = &search->members[job->strategy];
     member->yield +=
         (reward - member->yield) * (job->walk.logs_choices ? YIELD_MEMORY : 5 * YIELD_MEMORY);
+}
+
+void search_learn(struct search *search, const struct job *job, const struct outcome *outcome)
+{
+    if (search->phase == PHASE_AWAIT_OPENING && job->walk.kind == WALK_TURNS) {
+        search->phase = PHASE_BASELINE;
+        if (outcome->survey && !outcome->failed) {
+            plan_copy(&search->opening_plan, &job->plan);
+            search->opening_survey = *outcome->survey;
+            *outcome->survey = (struct survey){ 0 };
+        }
+        return;
+    }
+    learn(search, job, outcome);
+    if (search->opening_survey.threads.len && search->knowledge.bases.len) {
+        learn(search, &(struct job){ .plan = search->opening_plan, .strategy = NO_STRATEGY },
+              &(struct outcome){ .survey = &search->opening_survey });
+        survey_free(&search->opening_survey);
+    }
 }
 
 const char *search_proof(struct search *search, bool *is_over)

@@ -3,6 +3,8 @@
 /* What is known of a thread while its events go by. */
 struct thread_cursor {
     uint32_t last_step, last_data, first_buffered;
+    uint32_t caller;
+    bool is_in_call; /* it has taken a step since it last ran its own code */
 };
 
 struct builder {
@@ -75,6 +77,10 @@ static void add_step(struct builder *builder, uint32_t index, struct thread_curs
             .buffered = event_writes(event) ? SURVEY_NONE : cursor->first_buffered,
         });
     cursor->last_step = number;
+    bool is_small_in_runtime = (event->flags & (EVENT_IN_RUNTIME | EVENT_IN_CALL)) == EVENT_IN_RUNTIME && event->size <= sizeof(uint64_t);
+    step->is_inner = is_small_in_runtime && cursor->is_in_call && cursor->caller == event->caller && step->role != LOCK_ACQUIRE;
+    cursor->is_in_call = (event->flags & EVENT_IN_RUNTIME) && (step_matters(step) || step->is_inner);
+    cursor->caller = event->caller;
     if (!step_matters(step) || step->role != LOCK_UNRELATED)
         return;
     if (cursor->last_data != SURVEY_NONE)
@@ -97,6 +103,7 @@ static void add_event(struct builder *builder, uint32_t index)
         last->after = trace_point(builder->trace, event);
     if (event->kind != EVENT_ACCESS || (event->flags & (EVENT_LOCKED | EVENT_IN_CALL)))
         cursor->first_buffered = SURVEY_NONE;
+    cursor->is_in_call &= !!(event->flags & EVENT_IN_RUNTIME);
     if (!survey->groups.items[event->thread] && !(event->flags & EVENT_IN_RUNTIME))
         survey->groups.items[event->thread] = event->site;
     if (event->kind == EVENT_HELD)
@@ -152,7 +159,7 @@ void survey_make(struct survey *survey, const struct trace *trace, uint64_t seed
     builder.step_of = must_alloc(trace->events.len, sizeof *builder.step_of);
     builder.cursors = must_alloc(trace->threads.len, sizeof *builder.cursors);
     for (size_t i = 0; i < trace->threads.len; i++) {
-        builder.cursors[i] = (struct thread_cursor){ SURVEY_NONE, SURVEY_NONE, SURVEY_NONE };
+        builder.cursors[i] = (struct thread_cursor){ .last_step = SURVEY_NONE, .last_data = SURVEY_NONE, .first_buffered = SURVEY_NONE };
         VEC_PUSH(&survey->threads, trace->threads.items[i]);
         VEC_PUSH(&survey->groups, 0);
     }

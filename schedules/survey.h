@@ -11,6 +11,7 @@
 struct step {
     struct event event;
     enum lock_role role;
+    bool is_inner; /* not the first step of a call into a runtime library */
     uint64_t locks, rivals;    /* as in struct lock_note and struct conflicts */
     uint32_t acquire, release; /* of the outermost lock around it */
     uint32_t previous, next; /* the same thread's nearest conflicting steps that are not a lock's */
@@ -45,7 +46,7 @@ static inline struct point survey_point(const struct survey *survey, uint32_t st
 /* Whether it is worth switching threads at: not a lock's or a runtime library's own bookkeeping. */
 static inline bool step_matters(const struct step *step)
 {
-    return step->rivals && !(step->event.flags & EVENT_INTERNAL) &&
+    return step->rivals && !step->is_inner && !(step->event.flags & EVENT_INTERNAL) &&
            (step->role == LOCK_UNRELATED || step->role == LOCK_ACQUIRE ||
             !(step->event.flags & EVENT_IN_RUNTIME));
 }

@@ -67,6 +67,8 @@ bool loaded_decode(const struct loaded *loaded, remote_addr address, struct insn
         return false;
     if (may_overread(loaded->module->image, insn))
         insn->site.flags |= RF_SITE_OVERREADS;
+    if (image_is_runtime(loaded->module->image))
+        insn->site.flags |= RF_SITE_IN_RUNTIME;
     VEC_EACH(hook, &loaded->module->hooks) {
         if (hook->offset == address - loaded->bias) {
             insn->is_site = true;

@@ -152,6 +152,7 @@ bool inject(struct tracee *tracee, struct catalog *catalog, struct space *space,
     if (!tracee_get_registers(tracee, &regs, err) || !place_modules(tracee, catalog, space, err))
         return false;
     launch->kernel_sp = regs.rsp;
+    launch->program_end = MAX(space->modules.items[0].image_end, RF_MODULES);
     launch->entry =
         regs.rip + (space->modules.len > 1 ? launch->loader_shift : launch->program_shift);
     return map_agent(tracee, &regs, err);

@@ -9,22 +9,8 @@ enum rank {
     RANK_LOCK_ORDER = 40,
     RANK_LOCK_INSIDE = 5,
 
-    BONUS_WINDOW = 16, /* the held thread is between two things that the other conflicts with */
-    BONUS_SAME_LOCATION = 4, /* and they are a read and an update of one location */
-    BONUS_OTHER_WINDOW = 6,
-    COST_LOCKED = 3,
-    COST_RUNTIME = 6,
-    COST_INTERNAL = 45,
-    COST_PER_DOUBLING = 1,
-    COST_SAME_HOLD = 7, /* for each better aim that holds at the same place */
-    COST_ONE_TWIN = 10,
-    COST_UNTIL_IDLE = 12,
-    COST_OUTSIDE_LOCKS = 15,
-    COST_LONG_LIMIT = 8,
-    COST_SHORT_LIMIT = 20,
-    COST_INSTANCE = 12,
 };
-
+#include "schedules/strategy/tune.h"
 #define MAX_CYCLES 64
 
 struct finder {
@@ -43,7 +29,7 @@ static void add(struct finder *finder, struct slowdown slowdown, uint32_t step, 
                 uint64_t key)
 {
     if (slowdown.at.site)
-        VEC_PUSH(finder->aims, (struct aim){ { slowdown }, 1, rank, key, step });
+        VEC_PUSH(finder->aims, (struct aim){ .slowdowns = { slowdown }, .count = 1, .rank = rank, .key = key, .step = step });
 }
 
 /* With timers about, a hold is tried both short of and past their deadlines. */
@@ -84,6 +70,16 @@ static int window_bonus(const struct finder *finder, struct conflict conflict, u
                         : 0);
 }
 
+/* Going the other way round changes nothing if the write leaves what was there, or would be. */
+static int cost_of_values(const struct event *earlier, const struct event *later)
+{
+    bool are_known = earlier->kind == EVENT_ACCESS && later->kind == EVENT_ACCESS && earlier->address == later->address &&
+                     earlier->size == later->size && earlier->size <= sizeof(uint64_t) && !location_kind(earlier->address);
+    if (!((earlier->flags | later->flags) & EVENT_READS) && later->kind != EVENT_FREE)
+        return are_known && earlier->after == later->after ? COST_NO_EFFECT : COST_BLIND_WRITES;
+    return are_known && earlier->before == earlier->after && later->before == later->after && earlier->before == later->before ? COST_NO_EFFECT : 0;
+}
+
 static int rank_of(const struct finder *finder, struct conflict conflict, uint32_t hold)
 {
     const struct step *earlier = step_at(finder, conflict.earlier),
@@ -99,9 +95,14 @@ static int rank_of(const struct finder *finder, struct conflict conflict, uint32
         return RANK_LOCK_INSIDE - (either & EVENT_INTERNAL ? COST_INTERNAL : 0);
     else if (either & EVENT_IN_RUNTIME)
         rank -= COST_RUNTIME;
+    if (earlier->is_inner && later->event.kind != EVENT_FREE && (later->event.flags & EVENT_IN_RUNTIME))
+        rank -= COST_INNER;
     if (either & EVENT_INTERNAL)
         return MIN(rank, RANK_DATA) - COST_INTERNAL;
-    return rank + window_bonus(finder, conflict, hold) -
+    const uint64_t *groups = finder->survey->groups.items;
+    if (groups[earlier->event.thread] != groups[later->event.thread])
+        rank += BONUS_OTHER_GROUP;
+    return rank + window_bonus(finder, conflict, hold) - cost_of_values(&earlier->event, &later->event) -
            (hold != conflict.earlier ? COST_LOCKED : 0);
 }
 
@@ -123,6 +124,10 @@ static void aim_at_conflict(struct finder *finder, const struct pair *pair, enum
                                          : later->release)
                          ->event));
 
+    /* Left to itself, the other does all that it can in the window, and so does everyone else. */
+    int windows = window_bonus(finder, conflict, hold);
+    int idle_bonus = windows == BONUS_OTHER_WINDOW ? -COST_UNTIL_IDLE : windows ? BONUS_IDLE_WINDOW : BONUS_IDLE;
+    size_t first_new = finder->aims->len;
     /* If one of many twins is held, the next finishes its update for it. */
     if (pair->has_twins &&
         survey->groups.items[earlier->event.thread] != survey->groups.items[later->event.thread]) {
@@ -133,13 +138,15 @@ static void aim_at_conflict(struct finder *finder, const struct pair *pair, enum
     }
     add_with_limits(finder, slowdown, hold, rank, key);
     add_with_limits(finder, (struct slowdown){ .at = slowdown.at, .limit_ns = slowdown.limit_ns },
-                    hold, rank - COST_UNTIL_IDLE, hold_key);
+                    hold, rank + idle_bonus, hold_key);
     /* The other thread may need those locks on its way, though it does not hold them there. */
     if (hold == conflict.earlier && earlier->acquire != SURVEY_NONE && earlier->acquire != hold) {
         slowdown.at = survey_point(survey, earlier->acquire);
         add_with_limits(finder, slowdown, earlier->acquire, rank - COST_OUTSIDE_LOCKS,
                         mix_in(key, 4));
     }
+    for (size_t i = first_new; i < finder->aims->len; i++)
+        finder->aims->items[i].conflict = windows ? (struct conflict){ 0 } : conflict;
 }
 
 /* A cycle of k locks takes k - 1 holds, each before a thread's inner acquire. */

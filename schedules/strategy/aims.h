@@ -13,6 +13,7 @@ struct aim {
     int rank;
     uint64_t key;  /* the same for the same idea, whichever run suggests it */
     uint32_t step; /* the earliest that it holds before, or SURVEY_NONE */
+    struct conflict conflict; /* that it is to reverse; all zero if it has another purpose */
 };
 
 typedef VEC(struct aim) aim_list;
