@@ -145,8 +145,12 @@ static void aim_at_conflict(struct finder *finder, const struct pair *pair, enum
         add_with_limits(finder, slowdown, earlier->acquire, rank - COST_OUTSIDE_LOCKS,
                         mix_in(key, 4));
     }
-    for (size_t i = first_new; i < finder->aims->len; i++)
-        finder->aims->items[i].conflict = windows ? (struct conflict){ 0 } : conflict;
+    for (size_t i = first_new; i < finder->aims->len; i++) {
+        struct aim *aim = &finder->aims->items[i];
+        aim->conflict = conflict;
+        aim->in_window = windows;
+        aim->trigger = aim->slowdowns[0].until == UNTIL_PASSES ? conflict.later : SURVEY_NONE;
+    }
 }
 
 /* A cycle of k locks takes k - 1 holds, each before a thread's inner acquire. */
@@ -231,6 +235,46 @@ static void thin(struct finder *finder)
     VEC_SORT(finder->aims, compare_aims);
 }
 
+static bool are_compatible(const struct aim *a, const struct aim *b)
+{
+    if (a->step > b->step)
+        return are_compatible(b, a);
+    const struct slowdown *x = a->slowdowns, *y = b->slowdowns;
+    if (a->step == b->step || a->trigger == SURVEY_NONE)
+        return false;
+    return a->trigger < b->step || (x->at.thread == y->at.thread && (b->trigger == SURVEY_NONE || (x->other.thread != y->other.thread ? TUNE("XT",1) : a->trigger < b->trigger)));
+}
+
+static void chain(struct finder *finder)
+{
+    size_t count = MIN(finder->aims->len, 200);
+    bool used[200] = { false };
+    for (size_t i = 0; i < count; i++) {
+        struct aim *aims = finder->aims->items, whole = aims[i];
+        size_t members[AIM_MAX_SLOWDOWNS] = { i };
+        if (used[i] || !whole.conflict.later)
+            continue;
+        for (size_t j = i + 1; j < count && whole.count < (uint32_t)CHAIN && aims[j].rank >= aims[i].rank - CHAIN_SLACK; j++) {
+            bool fits = !used[j] && aims[j].conflict.later && aims[j].slowdowns[0].limit_ns == finder->limit_ns;
+            for (uint32_t k = 0; fits && k < whole.count; k++)
+                fits = are_compatible(&aims[members[k]], &aims[j]);
+            if (!fits)
+                continue;
+            used[j] = true;
+            members[whole.count] = j;
+            whole.slowdowns[whole.count++] = aims[j].slowdowns[0];
+            whole.key += aims[j].key;
+            whole.step = MIN(whole.step, aims[j].step);
+        }
+        if (whole.count == 1)
+            continue;
+        for (uint32_t k = 0; k < whole.count; k++)
+            aims[members[k]].rank -= TUNE("SINGLE",15);
+        whole.rank += TUNE("CB",1) * (int)whole.count;
+        VEC_PUSH(finder->aims, whole);
+    }
+}
+
 static bool is_repeat(const struct pair *pair, enum instance instance)
 {
     for (enum instance other = 0; other < instance; other++)
@@ -258,4 +302,6 @@ void aims_find(aim_list *aims, const struct knowledge *knowledge, const struct s
                     (struct slowdown){ .at = survey->early_exit, .limit_ns = finder.limit_ns },
                     SURVEY_NONE, RANK_EARLY_EXIT, survey->early_exit.site);
     thin(&finder);
+    if (!survey->has_holds)
+        chain(&finder);
 }

@@ -5,7 +5,7 @@
 
 #include "schedules/knowledge.h"
 
-#define AIM_MAX_SLOWDOWNS 4
+#define AIM_MAX_SLOWDOWNS 6
 
 struct aim {
     struct slowdown slowdowns[AIM_MAX_SLOWDOWNS];
@@ -13,6 +13,8 @@ struct aim {
     int rank;
     uint64_t key;  /* the same for the same idea, whichever run suggests it */
     uint32_t step; /* the earliest that it holds before, or SURVEY_NONE */
+    uint32_t trigger;
+ bool in_window;
     struct conflict conflict; /* that it is to reverse; all zero if it has another purpose */
 };
 

@@ -111,7 +111,7 @@ static void queue_aim(struct directed *directed, const struct knowledge *knowled
         return;
     int cost = COST_PER_HOLD * (int)MIN(depth, MAX_DEPTH) +
                (*idea ? COST_KNOWN_IDEA + COST_PER_REPEAT * (int)MIN(*idea, 100) : 0);
-    if (depth && aim->conflict.later && knowledge_has_both_orders(knowledge, &base->survey, aim->conflict))
+    if (depth && aim->conflict.later && !aim->in_window && knowledge_has_both_orders(knowledge, &base->survey, aim->conflict))
         cost += COST_COVERED;
     struct queued entry = { .rank = aim->rank - cost, .order = directed->queued++ };
     ++*idea;
