@@ -53,6 +53,9 @@ struct fiber {
     uint32_t bitset;
     uint32_t timeouts; /* waits in a row that timed out */
     uint32_t calls, stops;
+    uint32_t waited_at_call;
+    bool is_starving;
+    uint32_t last_locked_site; /* in a recording run */
     struct pollfd *polled;
     uint32_t polled_count;
 

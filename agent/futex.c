@@ -21,6 +21,9 @@ static struct list *bucket_of(uint64_t word)
 
 static enum wake park_on(uint64_t word, uint32_t bitset, uint64_t deadline)
 {
+    /* No other call between: it was woken, and found that another had got there first. */
+    self->is_starving = self->waits_on == word && self->calls == self->waited_at_call + 1;
+    self->waited_at_call = self->calls;
     self->bitset = bitset;
     list_append(bucket_of(word), &self->in_waiters);
     return sched_park(RF_WAIT_FUTEX, word, deadline);
@@ -57,6 +60,11 @@ static long wake_matching(uint64_t word, long count, uint32_t bitset)
         if (fiber->waits_on != word || !(fiber->bitset & bitset))
             continue;
         sched_wake(fiber, WAKE_WOKEN);
+        /* Or a loop that gives way only while it holds the lock would keep it for ever. */
+        if (fiber->is_starving && count == 1) {
+            list_remove(&fiber->in_queue);
+            sched_make_urgent(fiber);
+        }
         if (++woken >= count)
             break;
     }

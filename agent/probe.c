@@ -118,7 +118,8 @@ static void set_countdown(uint32_t site, struct site_state *state, const struct 
         uint64_t for_spins = 1 + MIN((tally->count - state->turn_start) / 4, MAX_RECORDING_STRIDE);
         stride = MIN(stride, MIN(tally->next_logged - tally->count, MAX(for_spins, 64)));
     }
-    if (shared.sites[site].kind >= RF_SITE_SYSCALL || store_buffer_is_open() || walk_steps_anywhere())
+    if (shared.sites[site].kind >= RF_SITE_SYSCALL || store_buffer_is_open() ||
+        walk_steps_anywhere())
         stride = 1;
     shared.countdown[site] = state->stride = (uint32_t)stride;
 }
@@ -156,7 +157,7 @@ bool probe_arrive(uint32_t site)
     bool watched = started && state->watched_in == run_number;
     self->was_held = self->logs = false;
     if (shared.stop)
-        run_end(RF_END_STOPPED, (struct rf_ending){ 0 });
+        spin_stop_run();
     if (site == 0 || !(watched || (run_flags & RF_PLAN_RELOCATED))) {
         run_result.work++;
         shared.countdown[site] = 0; /* wraps, and so comes back only after 2^32 arrivals */

@@ -102,6 +102,19 @@ static void report_long_turn(void)
     end_wanting();
 }
 
+void spin_stop_run(void)
+{
+    shared.wanted_count = 0;
+    FIBER_EACH(fiber, &fiber_all, in_all)
+    {
+        uint32_t site = fiber->last_locked_site;
+        if (sched_has_ready() && fiber->state <= RF_READY && site && !probe_is_yield_site(site) &&
+            shared.wanted_count < COUNT_OF(periods))
+            want(site, periods[shared.wanted_count], SPIN_TICK_NS);
+    }
+    run_end(shared.wanted_count ? RF_END_MUST_YIELD : RF_END_STOPPED, (struct rf_ending){ 0 });
+}
+
 static bool looks_like_spin(const struct rf_site *site, struct site_state *state, uint64_t address)
 {
     uint64_t arrivals = probe_turn_arrivals(self->site);
@@ -125,6 +138,8 @@ void spin_sample(const struct rf_site *site, uint64_t address)
 {
     struct site_state *state = &SCRATCH->sites[self->site];
     samples++;
+    if (site->access & RF_LOCKED)
+        self->last_locked_site = self->site;
     if (state->last_address != address && probe_turn_arrivals(self->site) > 1)
         last_move = samples;
     state->last_address = address;

@@ -8,5 +8,7 @@
 /* The running thread is at `site`, which touches `address` or is 0. */
 void spin_sample(const struct rf_site *site, uint64_t address);
 void spin_end_turn(void);
+/* The run has taken too long. It is a hang only if no thread can be starving another of a lock. */
+_Noreturn void spin_stop_run(void);
 /* A hash of the running thread's registers and the top of its stack. */
 uint64_t spin_hash_thread(void);

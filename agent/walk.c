@@ -129,6 +129,7 @@ static void log_choice(uint32_t count, const struct fiber *chosen, const struct 
 
 static struct fiber *choose(bool with_self)
 {
+    settle_store();
     uint32_t count = list_candidates(with_self);
     struct fiber *stays = NULL;
     for (uint32_t i = 0; i < count; i++)
@@ -178,7 +179,6 @@ bool walk_choose_next(void)
 {
     if (!walk || !hold_any())
         return false;
-    settle_store();
     struct fiber *next = already_chosen ? already_chosen : choose(false);
     struct rf_slowdown *slowdown = &shared.walked[next->slowdown];
     already_chosen = NULL;

@@ -1,9 +1,8 @@
 #include "schedules/search.h"
-#include "schedules/strategy/tune.h"
 
 static const struct strategy *const strategies[] = {
-    &directed_strategy, &uniform_strategy, &pos_strategy, &readsfrom_strategy,
-    &pct_strategy,      &random_strategy,    &frontier_strategy, &bounded_strategy,
+    &directed_strategy, &uniform_strategy, &pos_strategy,      &readsfrom_strategy,
+    &pct_strategy,      &random_strategy,  &frontier_strategy, &bounded_strategy,
 };
 
 #define NO_STRATEGY COUNT_OF(strategies)
@@ -18,6 +17,8 @@ static const struct strategy *const strategies[] = {
 #define WANTED_ANALYSIS_SHARE 0.25
 #define SAMPLED_ANALYSIS_SHARE 0.02
 #define MAX_SUGGESTED 256
+/* After this many, urgent runs take only every other turn. */
+#define URGENT_IN_A_ROW 8
 #define OPENING_STEPS 2000
 #define OPENING_LIMIT_NS 10000000
 
@@ -40,7 +41,7 @@ struct search {
     enum { PHASE_OPENING, PHASE_AWAIT_OPENING, PHASE_BASELINE, PHASE_SEARCH } phase;
     struct plan opening_plan;
     struct survey opening_survey;
-    int asked;
+    uint64_t asked;
     double analysis_cost, total_work, analysis_work;
 };
 
@@ -142,7 +143,7 @@ static bool ask(struct search *search, size_t index, struct job *job)
 static bool ask_strategies(struct search *search, struct job *job)
 {
     bool asked[COUNT_OF(strategies)] = { false };
-    bool is_shared_turn = ++search->asked > TUNE("FIRST",2) && search->asked % TUNE("EVERY",2) == TUNE("PHASE",1);
+    bool is_shared_turn = ++search->asked > URGENT_IN_A_ROW && search->asked % 2;
     for (size_t i = 0; i < COUNT_OF(strategies) && !is_shared_turn; i++)
         if (search->members[i].state && strategies[i]->is_urgent &&
             strategies[i]->is_urgent(search->members[i].state))

@@ -5,11 +5,14 @@
 #include "daemon/campaign/explain.h"
 #include "daemon/campaign/readout.h"
 #include "schedules/minimise.h"
+#include "schedules/search.h"
 
 #define FRESH_TRIES 3
 #define REPLAYS 10
 #define PLAIN_RUNS 5
 #define MINIMISING_NS 3000000000
+#define AIMING_NS 1000000000
+#define AIMING_RUNS 100
 #define REPLAYING_NS 2000000000
 #define PLAIN_RUNS_NS 2000000000
 
@@ -139,6 +142,42 @@ static bool has_wildcard(const struct plan *plan)
     return false;
 }
 
+/* A walk's holds depend on each other, so deleting them gets only so far. Aiming afresh often finds
+ * the same failure with one or two. */
+static void search_for_shorter(struct minimising *work, struct plan *plan)
+{
+    const struct bench *bench = work->bench;
+    struct search *search = search_new(
+        &(struct search_options){ .seed = bench->setting->seed,
+                                  .strategy = "directed",
+                                  .max_stall_ns = bench->engine->subject->target->max_stall_ns });
+    AUTO(job_free) struct job job = { 0 };
+    AUTO(trace_free) struct trace trace = { 0 };
+    uint64_t deadline_ns = os_now_ns() + AIMING_NS;
+    for (int runs = 0; runs < AIMING_RUNS && plan->slowdowns.len > 1 && os_now_ns() < deadline_ns &&
+                       search_next(search, &job);
+         runs++) {
+        AUTO(failure_free) struct failure failure = { 0 };
+        AUTO(survey_free) struct survey survey = { 0 };
+        work->failed = !trial_run(bench, &job.plan, ORDER_ANALYSE, &failure, work->err);
+        if (work->failed || bench->engine->end != BATCH_STOPPED)
+            break;
+        readout_trace(bench->engine, &trace);
+        survey_make(&survey, &trace, 0);
+        search_learn(search, &job,
+                     &(struct outcome){ .survey = &survey,
+                                        .choices = &(choice_list){ 0 },
+                                        .failed = failure.kind });
+        if (!failure_counts(&failure) || failure.signature != work->signature)
+            continue;
+        trial_keep_check(&job.plan, &failure);
+        minimise(&job.plan, try_candidate, work);
+        if (job.plan.slowdowns.len < plan->slowdowns.len)
+            plan_copy(plan, &job.plan);
+    }
+    search_free(search);
+}
+
 /* A crash is often the late effect of a use after free, which only an analysis run sees at once. */
 static bool analyse(const struct bench *bench, struct suspicion *suspicion, struct trace *trace,
                     bool *found_cause, struct error *err)
@@ -168,6 +207,9 @@ bool confirm_understand(const struct bench *bench, struct suspicion *suspicion, 
         work.signature = suspicion->failure.signature;
         work.trials = 0;
         minimise(&suspicion->plan, try_candidate, &work);
+        /* Not where that might swap this race for a known one with the same effect. */
+        if (!work.failed && round == 0 && suspicion->is_confirmed)
+            search_for_shorter(&work, &suspicion->plan);
         if (work.failed || !analyse(bench, suspicion, &trace, &again, err))
             return false;
         if (!again && round == 0 && has_wildcard(&suspicion->plan)) {

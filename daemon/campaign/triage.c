@@ -1,4 +1,3 @@
-#include <stdio.h> //DBG
 #include "daemon/campaign/triage.h"
 
 /* A failure at a known place may still come from another race. Finding out gets this much time
@@ -107,7 +106,6 @@ bool triage(struct hunt *hunt, const struct bench *bench, struct suspicion *susp
 {
     suspicion->finding.first_run = run;
     suspicion->finding.first_seconds = hunt_seconds(hunt);
-    if (getenv("QUICK")) { printf("%lu\n", run); fflush(stdout); _exit(0); } //DBG
     pthread_mutex_lock(&hunt->triage_lock);
     bool ok = true;
     if ((hunt->options->keep_going || !hunt->bugs.len) && is_worth_a_look(hunt, suspicion)) {

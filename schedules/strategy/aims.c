@@ -9,8 +9,28 @@ enum rank {
     RANK_LOCK_ORDER = 40,
     RANK_LOCK_INSIDE = 5,
 
+    BONUS_WINDOW = 8, /* the held thread is between two things that the other conflicts with */
+    BONUS_OTHER_WINDOW = 6, /* the other thread is */
+    BONUS_UNTIL_IDLE = 1,   /* everyone else gets to do all that they can */
+    COST_UNTIL_IDLE = 12,   /* but then the other's window is missed */
+    COST_LOCKED = 3,
+    COST_RUNTIME = 6,
+    COST_INNER = 35,
+    COST_INTERNAL = 45,
+    COST_BLIND_WRITES = 8,
+    COST_NO_EFFECT = 30,
+    COST_PER_DOUBLING = 1,
+    COST_SAME_HOLD = 7, /* for each better aim that holds at the same place */
+    COST_ONE_TWIN = 10,
+    COST_OUTSIDE_LOCKS = 15,
+    COST_LONG_LIMIT = 8,
+    COST_SHORT_LIMIT = 20,
+    COST_INSTANCE = 5,
+    COST_CHAINED = 15, /* it has been tried with others already */
+    CHAIN_SPREAD = 35, /* between the best aim in a chain and the worst */
 };
-#include "schedules/strategy/tune.h"
+
+#define MAX_CHAINED 200 /* of the best aims */
 #define MAX_CYCLES 64
 
 struct finder {
@@ -29,7 +49,10 @@ static void add(struct finder *finder, struct slowdown slowdown, uint32_t step, 
                 uint64_t key)
 {
     if (slowdown.at.site)
-        VEC_PUSH(finder->aims, (struct aim){ .slowdowns = { slowdown }, .count = 1, .rank = rank, .key = key, .step = step });
+        VEC_PUSH(
+            finder->aims,
+            (struct aim){
+                .slowdowns = { slowdown }, .count = 1, .rank = rank, .key = key, .step = step });
 }
 
 /* With timers about, a hold is tried both short of and past their deadlines. */
@@ -58,10 +81,8 @@ static int window_bonus(const struct finder *finder, struct conflict conflict, u
                       *later = step_at(finder, conflict.later);
     uint32_t before = step_at(finder, hold)->previous, after = later->next;
     int bonus = 0;
-    if (before != SURVEY_NONE && has_rival(step_at(finder, before), later)) {
-        const struct event *seen = &step_at(finder, before)->event;
-        bonus += BONUS_WINDOW + (seen->address == earlier->event.address ? BONUS_SAME_LOCATION : 0);
-    }
+    if (before != SURVEY_NONE && has_rival(step_at(finder, before), later))
+        bonus += BONUS_WINDOW;
     while (after != SURVEY_NONE && hold != conflict.earlier && later->release != SURVEY_NONE &&
            after < later->release)
         after = step_at(finder, after)->next;
@@ -73,11 +94,15 @@ static int window_bonus(const struct finder *finder, struct conflict conflict, u
 /* Going the other way round changes nothing if the write leaves what was there, or would be. */
 static int cost_of_values(const struct event *earlier, const struct event *later)
 {
-    bool are_known = earlier->kind == EVENT_ACCESS && later->kind == EVENT_ACCESS && earlier->address == later->address &&
-                     earlier->size == later->size && earlier->size <= sizeof(uint64_t) && !location_kind(earlier->address);
+    bool are_known = earlier->kind == EVENT_ACCESS && later->kind == EVENT_ACCESS &&
+                     earlier->address == later->address && earlier->size == later->size &&
+                     earlier->size <= sizeof(uint64_t) && !location_kind(earlier->address);
     if (!((earlier->flags | later->flags) & EVENT_READS) && later->kind != EVENT_FREE)
         return are_known && earlier->after == later->after ? COST_NO_EFFECT : COST_BLIND_WRITES;
-    return are_known && earlier->before == earlier->after && later->before == later->after && earlier->before == later->before ? COST_NO_EFFECT : 0;
+    return are_known && earlier->before == earlier->after && later->before == later->after &&
+                   earlier->before == later->before
+               ? COST_NO_EFFECT
+               : 0;
 }
 
 static int rank_of(const struct finder *finder, struct conflict conflict, uint32_t hold)
@@ -95,14 +120,13 @@ static int rank_of(const struct finder *finder, struct conflict conflict, uint32
         return RANK_LOCK_INSIDE - (either & EVENT_INTERNAL ? COST_INTERNAL : 0);
     else if (either & EVENT_IN_RUNTIME)
         rank -= COST_RUNTIME;
-    if (earlier->is_inner && later->event.kind != EVENT_FREE && (later->event.flags & EVENT_IN_RUNTIME))
+    if (earlier->is_inner && later->event.kind != EVENT_FREE &&
+        (later->event.flags & EVENT_IN_RUNTIME))
         rank -= COST_INNER;
     if (either & EVENT_INTERNAL)
         return MIN(rank, RANK_DATA) - COST_INTERNAL;
-    const uint64_t *groups = finder->survey->groups.items;
-    if (groups[earlier->event.thread] != groups[later->event.thread])
-        rank += BONUS_OTHER_GROUP;
-    return rank + window_bonus(finder, conflict, hold) - cost_of_values(&earlier->event, &later->event) -
+    return rank + window_bonus(finder, conflict, hold) -
+           cost_of_values(&earlier->event, &later->event) -
            (hold != conflict.earlier ? COST_LOCKED : 0);
 }
 
@@ -124,9 +148,8 @@ static void aim_at_conflict(struct finder *finder, const struct pair *pair, enum
                                          : later->release)
                          ->event));
 
-    /* Left to itself, the other does all that it can in the window, and so does everyone else. */
     int windows = window_bonus(finder, conflict, hold);
-    int idle_bonus = windows == BONUS_OTHER_WINDOW ? -COST_UNTIL_IDLE : windows ? BONUS_IDLE_WINDOW : BONUS_IDLE;
+    int idle_bonus = windows == BONUS_OTHER_WINDOW ? -COST_UNTIL_IDLE : BONUS_UNTIL_IDLE;
     size_t first_new = finder->aims->len;
     /* If one of many twins is held, the next finishes its update for it. */
     if (pair->has_twins &&
@@ -235,44 +258,56 @@ static void thin(struct finder *finder)
     VEC_SORT(finder->aims, compare_aims);
 }
 
-static bool are_compatible(const struct aim *a, const struct aim *b)
+/* Whether one hold is over before the other begins, or they are one thread's and in step. */
+static bool are_compatible(const struct aim *one, const struct aim *other)
 {
-    if (a->step > b->step)
-        return are_compatible(b, a);
-    const struct slowdown *x = a->slowdowns, *y = b->slowdowns;
-    if (a->step == b->step || a->trigger == SURVEY_NONE)
+    const struct aim *first = one->step < other->step ? one : other,
+                     *second = first == one ? other : one;
+    const struct slowdown *a = first->slowdowns, *b = second->slowdowns;
+    if (first->step == second->step || first->trigger == SURVEY_NONE)
         return false;
-    return a->trigger < b->step || (x->at.thread == y->at.thread && (b->trigger == SURVEY_NONE || (x->other.thread != y->other.thread ? TUNE("XT",1) : a->trigger < b->trigger)));
+    return first->trigger < second->step ||
+           (a->at.thread == b->at.thread &&
+            (a->other.thread != b->other.thread || first->trigger < second->trigger));
 }
 
-static void chain(struct finder *finder)
+static struct aim chain_from(const struct finder *finder, size_t first, bool *is_chained)
 {
-    size_t count = MIN(finder->aims->len, 200);
-    bool used[200] = { false };
-    for (size_t i = 0; i < count; i++) {
-        struct aim *aims = finder->aims->items, whole = aims[i];
-        size_t members[AIM_MAX_SLOWDOWNS] = { i };
-        if (used[i] || !whole.conflict.later)
+    struct aim *aims = finder->aims->items, chain = aims[first];
+    size_t members[AIM_MAX_SLOWDOWNS] = { first }, end = MIN(finder->aims->len, MAX_CHAINED);
+    for (size_t i = first + 1;
+         i < end && chain.count < AIM_MAX_SLOWDOWNS && aims[i].rank >= chain.rank - CHAIN_SPREAD;
+         i++) {
+        bool fits = !is_chained[i] && aims[i].conflict.later &&
+                    aims[i].slowdowns[0].limit_ns == finder->limit_ns;
+        for (uint32_t member = 0; fits && member < chain.count; member++)
+            fits = are_compatible(&aims[members[member]], &aims[i]);
+        if (!fits)
             continue;
-        for (size_t j = i + 1; j < count && whole.count < (uint32_t)CHAIN && aims[j].rank >= aims[i].rank - CHAIN_SLACK; j++) {
-            bool fits = !used[j] && aims[j].conflict.later && aims[j].slowdowns[0].limit_ns == finder->limit_ns;
-            for (uint32_t k = 0; fits && k < whole.count; k++)
-                fits = are_compatible(&aims[members[k]], &aims[j]);
-            if (!fits)
-                continue;
-            used[j] = true;
-            members[whole.count] = j;
-            whole.slowdowns[whole.count++] = aims[j].slowdowns[0];
-            whole.key += aims[j].key;
-            whole.step = MIN(whole.step, aims[j].step);
-        }
-        if (whole.count == 1)
-            continue;
-        for (uint32_t k = 0; k < whole.count; k++)
-            aims[members[k]].rank -= TUNE("SINGLE",15);
-        whole.rank += TUNE("CB",1) * (int)whole.count;
-        VEC_PUSH(finder->aims, whole);
+        is_chained[first] = is_chained[i] = true;
+        members[chain.count] = i;
+        chain.slowdowns[chain.count++] = aims[i].slowdowns[0];
+        chain.key += aims[i].key;
+        chain.step = MIN(chain.step, aims[i].step);
     }
+    chain.rank += (int)chain.count;
+    return chain;
+}
+
+/* Aims that do not get in each other's way are tried together first, and each alone later. */
+static void add_chains(struct finder *finder)
+{
+    AUTO_VEC aim_list chains = { 0 };
+    bool is_chained[MAX_CHAINED] = { false };
+    for (size_t i = 0; i < MIN(finder->aims->len, MAX_CHAINED); i++) {
+        if (!is_chained[i] && finder->aims->items[i].conflict.later &&
+            VEC_PUSH(&chains, chain_from(finder, i, is_chained))->count == 1)
+            chains.len--;
+        if (is_chained[i])
+            finder->aims->items[i].rank -= COST_CHAINED;
+    }
+    VEC_EACH(chain, &chains)
+        VEC_PUSH(finder->aims, *chain);
 }
 
 static bool is_repeat(const struct pair *pair, enum instance instance)
@@ -303,5 +338,5 @@ void aims_find(aim_list *aims, const struct knowledge *knowledge, const struct s
                     SURVEY_NONE, RANK_EARLY_EXIT, survey->early_exit.site);
     thin(&finder);
     if (!survey->has_holds)
-        chain(&finder);
+        add_chains(&finder);
 }

@@ -1,16 +1,17 @@
-/* Directed holds, after WAFFLE and RaceFuzzer. Each run has one aim: to make a conflict that an
+/* Directed holds, after WAFFLE and RaceFuzzer. Each run aims to make a conflict that an
  * analysis saw go the other way. A run that does something new becomes the base for further holds,
  * which rank lower the more holds they build on, unless their conflict has not been seen before. */
-#include <stdio.h> //DBG
 #include "schedules/strategy/aims.h"
 #include "schedules/strategy/strategy.h"
 
 #define MAX_QUEUED 20000
 #define MAX_TRIED 500000
 #define MAX_DEPTH 6
-#include "schedules/strategy/tune.h"
+#define COST_PER_HOLD 6
+#define COST_COVERED 15    /* it would only undo a hold: its pair has been seen both ways */
+#define COST_KNOWN_IDEA 22 /* tried or queued already, on another base */
 #define COST_PER_REPEAT 1
-/* Aims of this rank come before any other strategy's runs, for at most this many runs in a row. */
+/* Aims of this rank come before other strategies' runs, for at most this many runs. */
 #define URGENT_RANK 35
 #define URGENT_RUNS 200
 
@@ -81,7 +82,6 @@ static bool propose(void *state, struct knowledge *knowledge, struct job *job)
     if (!directed->heap.len)
         return false;
     struct queued best = pop(directed);
-    if (getenv("DBG")) { printf("AIM rank %d:", best.rank); VEC_EACH(s, &best.plan.slowdowns) printf(" [T%lx @%lx:%lx#%lu until %d T%lx @%lx:%lx#%lu lim %lu%s]", s->at.thread, s->at.site>>40, site_offset(s->at.site), s->at.arrival, s->until, s->other.thread, s->other.site>>40, site_offset(s->other.site), s->other.arrival, s->limit_ns, s->buffered.site?" BUF":""); puts(""); } //DBG
     plan_copy(&job->plan, &best.plan);
     plan_free(&best.plan);
     job->wants_analysis = true;
@@ -100,8 +100,8 @@ static bool holds_there(const struct plan *plan, const struct aim *aim)
     return false;
 }
 
-static void queue_aim(struct directed *directed, const struct knowledge *knowledge, const struct base *base, const struct aim *aim,
-                      bool builds_on_it)
+static void queue_aim(struct directed *directed, const struct knowledge *knowledge,
+                      const struct base *base, const struct aim *aim, bool builds_on_it)
 {
     size_t depth = base->plan.slowdowns.len;
     uint64_t *idea = map_slot(&directed->ideas, aim->key | 1);
@@ -111,7 +111,8 @@ static void queue_aim(struct directed *directed, const struct knowledge *knowled
         return;
     int cost = COST_PER_HOLD * (int)MIN(depth, MAX_DEPTH) +
                (*idea ? COST_KNOWN_IDEA + COST_PER_REPEAT * (int)MIN(*idea, 100) : 0);
-    if (depth && aim->conflict.later && !aim->in_window && knowledge_has_both_orders(knowledge, &base->survey, aim->conflict))
+    if (depth && aim->conflict.later && !aim->in_window &&
+        knowledge_has_both_orders(knowledge, &base->survey, aim->conflict))
         cost += COST_COVERED;
     struct queued entry = { .rank = aim->rank - cost, .order = directed->queued++ };
     ++*idea;
