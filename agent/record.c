@@ -8,13 +8,13 @@ static const struct {
     uint32_t events, arrivals, arrivals_if_shared;
 } allowances[] = {
     { 40000, 1024, 16384 },
-    { 200000, 16, 4096 },
-    { 600000, 4, 256 },
+    { 100000, 8, 4096 },
+    { 300000, 2, 512 },
     { RF_MAX_EVENTS / 2, 1, 16 },
 };
 
-/* Past its allowance a site is logged about this many times for each doubling of its count. */
-#define SAMPLES_PER_DOUBLING 3
+/* Past its allowance a site is logged again after up to this many times its count. */
+#define MAX_GAP 4
 
 static struct rf_event *unsettled;
 static uint64_t dither;
@@ -39,7 +39,7 @@ bool record_is_due(const struct rf_site *site, struct tally *tally, bool first_i
             allowed = matters ? allowances[i].arrivals_if_shared : allowances[i].arrivals;
     tally->next_logged = tally->count + 1;
     if (tally->count >= allowed) {
-        tally->next_logged += mix_below(&dither, 1 + 2 * tally->count / SAMPLES_PER_DOUBLING);
+        tally->next_logged += mix_below(&dither, 1 + tally->count * (matters ? 1 : MAX_GAP));
         run_result.flags |= RF_SAMPLED;
     }
     return tally->count <= UINT32_MAX;

@@ -34,7 +34,7 @@ struct cell {
 struct shadow {
     const struct trace *trace;
     struct conflicts *found;
-    struct lineage lineage;
+    struct lineage lineage, synchronised;
     VEC(struct cell) cells;
     VEC(struct use) uses;
     struct map cell_at, page_at, pair_at;
@@ -46,6 +46,7 @@ struct shadow {
 static void shadow_free(struct shadow *shadow)
 {
     lineage_free(&shadow->lineage);
+    lineage_free(&shadow->synchronised);
     VEC_FREE(&shadow->cells);
     VEC_FREE(&shadow->uses);
     map_free(&shadow->cell_at);
@@ -72,11 +73,13 @@ static void note_pair(struct shadow *shadow, const struct use *use, uint64_t pla
     struct conflicts *found = shadow->found;
     uint64_t key = (use->place * 3 + mix64(place)) | 1, number = map_get(&shadow->pair_at, key);
     struct conflict nearest = { use->last, index };
+    bool is_data_race = !lineage_orders(&shadow->synchronised, use->actor / 2, use->last, thread);
     if (!number && found->pairs.len < MAX_PAIRS) {
         bool first_counts = !lineage_orders(&shadow->lineage, use->actor / 2, use->first, thread);
         struct conflict first = { first_counts ? use->first : use->last, index };
-        VEC_PUSH(&found->pairs,
-                 (struct pair){ .instances = { first, nearest, nearest }, .count = 1 });
+        VEC_PUSH(&found->pairs, (struct pair){ .instances = { first, nearest, nearest },
+                                               .count = 1,
+                                               .is_data_race = is_data_race });
         *map_slot(&shadow->pair_at, key) = found->pairs.len;
     }
     if (!number)
@@ -84,6 +87,9 @@ static void note_pair(struct shadow *shadow, const struct use *use, uint64_t pla
     struct pair *pair = &found->pairs.items[number - 1];
     const struct conflict *first = &pair->instances[INSTANCE_FIRST];
     const struct event *events = shadow->trace->events.items;
+    if (is_data_race && !pair->is_data_race)
+        pair->instances[INSTANCE_FIRST] = nearest;
+    pair->is_data_race |= is_data_race;
     pair->has_twins |=
         events[first->earlier].thread != use->actor / 2 && events[first->later].thread == thread;
     if (pair->instances[INSTANCE_LAST].later != index)
@@ -209,12 +215,16 @@ static void touch(struct shadow *shadow, uint32_t index)
 void conflicts_find(struct conflicts *conflicts, const struct trace *trace, uint64_t seed)
 {
     AUTO(shadow_free) struct shadow shadow = { .trace = trace, .found = conflicts, .random = seed };
-    lineage_init(&shadow.lineage, trace);
+    lineage_init(&shadow.lineage, trace, false);
+    if (trace->is_sampled)
+        lineage_init(&shadow.synchronised, trace, true);
     shadow.use_of = must_alloc(trace->events.len, sizeof *shadow.use_of);
     conflicts->pairs.len = conflicts->reads_from.len = 0;
     for (uint32_t i = 0; i < trace->events.len; i++) {
         const struct event *event = &trace->events.items[i];
         lineage_advance(&shadow.lineage, event, i);
+        if (trace->is_sampled)
+            lineage_advance(&shadow.synchronised, event, i);
         if (event->kind <= EVENT_FREE && event->size && event->site &&
             event->address + event->size > event->address)
             touch(&shadow, i);

@@ -15,13 +15,14 @@ struct conflict {
 struct pair {
     struct conflict instances[INSTANCE_COUNT];
     uint32_t count;
-    bool has_twins; /* several threads did the earlier side */
+    bool is_data_race; /* in a sampled trace: not even a lock or atomic ordered some instance */
+    bool has_twins;    /* several threads did the earlier side */
 };
 
 struct conflicts {
     VEC(struct pair) pairs;
     VEC(uint64_t)
-        rivals; /* for each event, a bit for each actor (modulo 64) that it conflicts with */
+    rivals; /* for each event, a bit for each actor (modulo 64) that it conflicts with */
     /* For each read that saw another actor's write: that write and it. */
     VEC(struct conflict) reads_from;
 };

@@ -34,12 +34,16 @@ void knowledge_free(struct knowledge *knowledge)
 
 static uint64_t key_of_pair(const struct survey *survey, struct conflict conflict)
 {
-    return (mix64(event_place(&survey->steps.items[conflict.earlier].event)) + mix64(event_place(&survey->steps.items[conflict.later].event))) | 1;
+    return (mix64(event_place(&survey->steps.items[conflict.earlier].event)) +
+            mix64(event_place(&survey->steps.items[conflict.later].event))) |
+           1;
 }
 
-bool knowledge_has_both_orders(const struct knowledge *knowledge, const struct survey *survey, struct conflict conflict)
+bool knowledge_has_both_orders(const struct knowledge *knowledge, const struct survey *survey,
+                               struct conflict conflict)
 {
-    return (map_get(&knowledge->orders, key_of_pair(survey, conflict)) | ORDER_MATTERS) == ORDER_ALL;
+    return (map_get(&knowledge->orders, key_of_pair(survey, conflict)) | ORDER_MATTERS) ==
+           ORDER_ALL;
 }
 
 static bool cover_order(struct knowledge *knowledge, const struct survey *survey,
@@ -49,8 +53,7 @@ static bool cover_order(struct knowledge *knowledge, const struct survey *survey
                       *later = &survey->steps.items[conflict.later];
     uint64_t first = event_place(&earlier->event), second = event_place(&later->event);
     bool one_way = first != second ? first < second : earlier->event.thread < later->event.thread;
-    uint64_t *seen = map_slot(&knowledge->orders, key_of_pair(survey, conflict)),
-             before = *seen;
+    uint64_t *seen = map_slot(&knowledge->orders, key_of_pair(survey, conflict)), before = *seen;
     *seen |= one_way ? ORDER_ONE_WAY : ORDER_OTHER_WAY;
     bool is_new = *seen != before;
     if (step_matters(earlier) && step_matters(later))
@@ -98,28 +101,35 @@ static void note_step_sites(struct knowledge *knowledge, const struct survey *su
             VEC_PUSH(&knowledge->step_sites, entry->key);
 }
 
-static int compare_moves(const void *left, const void *right, void *context)
+static bool is_move(const struct step *step, bool any_matters)
 {
-    const struct step *steps = context;
-    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-    return COMPARE(event_place(&steps[a].event), event_place(&steps[b].event)) ?: COMPARE(a, b);
+    return !any_matters || step_matters(step);
 }
 
+/* A counting sort by place. */
 static void index_moves(struct base *base)
 {
-    struct step *steps = base->survey.steps.items;
-    for (uint32_t i = 0; i < base->survey.steps.len; i++)
-        if (step_matters(&steps[i]))
-            VEC_PUSH(&base->moves, i);
-    for (uint32_t i = 0; !base->moves.len && i < base->survey.steps.len; i++)
-        VEC_PUSH(&base->moves, i);
-    if (base->moves.len)
-        qsort_r(base->moves.items, base->moves.len, sizeof *base->moves.items, compare_moves,
-                steps);
-    for (uint32_t i = 0; i < base->moves.len; i++)
-        if (i == 0 || event_place(&steps[base->moves.items[i]].event) !=
-                          event_place(&steps[base->moves.items[i - 1]].event))
-            VEC_PUSH(&base->places, i);
+    AUTO(map_free) struct map numbers = { 0 };
+    bool any_matters = false;
+    VEC_EACH(step, &base->survey.steps)
+        any_matters |= step_matters(step);
+    VEC_EACH(step, &base->survey.steps) {
+        if (!is_move(step, any_matters))
+            continue;
+        uint64_t *number = map_slot(&numbers, event_place(&step->event));
+        if (!*number && VEC_PUSH(&base->places, 0))
+            *number = base->places.len;
+        base->places.items[*number - 1]++;
+    }
+    VEC_EACH(place, &base->places)
+        *place = (uint32_t)(base->moves.len += *place);
+    VEC_RESERVE(&base->moves, base->moves.len);
+    for (uint32_t i = (uint32_t)base->survey.steps.len; i-- > 0;) {
+        const struct step *step = &base->survey.steps.items[i];
+        if (is_move(step, any_matters))
+            base->moves
+                .items[--base->places.items[map_get(&numbers, event_place(&step->event)) - 1]] = i;
+    }
     VEC_PUSH(&base->places, (uint32_t)base->moves.len);
 }
 

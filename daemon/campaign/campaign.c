@@ -1,5 +1,6 @@
 #include "daemon/campaign/campaign.h"
 
+#include <malloc.h>
 #include <stdio.h>
 
 #include "daemon/campaign/seeds.h"
@@ -11,6 +12,7 @@
 #define DAY_S 86400
 #define PROGRESS_NS 100000000
 #define POLL_NS 20000000
+#define KEPT_MEMORY (128 << 20)
 #define SLOW_FIRST_RUN_S 15
 
 typedef VEC(pthread_t) thread_list;
@@ -120,6 +122,9 @@ bool campaign_run(const struct target *target, const struct campaign_options *op
         .needs_one_worker = target->setup,
     };
     AUTO_VEC thread_list threads = { 0 };
+    /* Each analysis wants megabytes again, and fresh pages cost more than the work done in them. */
+    mallopt(M_MMAP_THRESHOLD, KEPT_MEMORY / 4);
+    mallopt(M_TRIM_THRESHOLD, KEPT_MEMORY);
     if (!subject_open(&hunt.subject, target, NULL, err))
         return false;
     pthread_mutex_lock(&hunt.lock);

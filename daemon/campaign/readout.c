@@ -3,6 +3,9 @@
 #include "daemon/trace/filter.h"
 
 #define TAIL_SIZE 4096
+/* Arrivals by one thread at one site, and at all such sites together: the coldest come first. */
+#define MAX_FAVOURED_HEAT 4096
+#define MAX_FAVOURED_ARRIVALS 30000
 
 _Static_assert((int)EVENT_FREE == RF_EVENT_FREE && (int)EVENT_EXIT == RF_EVENT_EXIT &&
                    (int)EVENT_RELEASED == RF_EVENT_RELEASED && (int)EVENT_READS == RF_READ &&
@@ -193,8 +196,23 @@ void readout_set_tripwires(struct engine *engine)
         patcher_set_tripwire(guest->patcher, *address);
 }
 
-void readout_favour_site(struct engine *engine, site_id site)
+void readout_favour_sites(struct engine *engine, const struct survey *survey)
 {
     struct space *space = &engine->guest.space;
-    space->cache.shared->sites[space_site_index(space, site)].flags |= RF_SITE_SHARED;
+    AUTO(map_free) struct map heat = { 0 };
+    VEC_EACH(step, &survey->steps) {
+        uint64_t *most = step_matters(step) ? map_slot(&heat, step->event.site) : NULL;
+        if (most)
+            *most = MAX(*most, step->event.arrival);
+    }
+    size_t room = MAX_FAVOURED_ARRIVALS;
+    for (uint64_t limit = 16; limit <= MAX_FAVOURED_HEAT; limit *= 4) {
+        MAP_EACH(entry, &heat) {
+            if (!entry->value || entry->value > MIN(limit, room))
+                continue;
+            space->cache.shared->sites[space_site_index(space, entry->key)].flags |= RF_SITE_SHARED;
+            room -= entry->value;
+            entry->value = 0;
+        }
+    }
 }

@@ -4,7 +4,7 @@
 
 #include "daemon/campaign/engine.h"
 #include "daemon/campaign/shell.h"
-#include "schedules/trace.h"
+#include "schedules/survey.h"
 
 /* Of a recording run. Reuses the storage of `trace`, which must be zeroed or in use. */
 void readout_trace(const struct engine *engine, struct trace *trace);
@@ -24,5 +24,5 @@ bool readout_refusal(const struct engine *engine, struct error *err);
 
 /* After a recording run: has later runs tell when they reach code that none has yet. */
 void readout_set_tripwires(struct engine *engine);
-/* Has later recording runs log more of this site's arrivals. */
-void readout_favour_site(struct engine *engine, site_id site);
+/* Has later recording runs log more arrivals at the sites that matter, unless they are hot. */
+void readout_favour_sites(struct engine *engine, const struct survey *survey);

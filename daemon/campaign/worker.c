@@ -183,9 +183,8 @@ static void survey_run(struct worker *worker, struct survey *survey)
     readout_trace(worker->engine, &worker->trace);
     survey_make(survey, &worker->trace, engine_last_result(worker->engine)->trace);
     readout_set_tripwires(worker->engine);
-    for (size_t i = 0; survey->is_sampled && i < survey->steps.len; i++)
-        if (step_matters(&survey->steps.items[i]))
-            readout_favour_site(worker->engine, survey->steps.items[i].event.site);
+    if (survey->is_sampled)
+        readout_favour_sites(worker->engine, survey);
 }
 
 /* True if the job must be run again: with more yield sites, or under analysis to find them. */

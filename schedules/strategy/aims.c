@@ -19,6 +19,7 @@ enum rank {
     COST_INTERNAL = 45,
     COST_BLIND_WRITES = 8,
     COST_NO_EFFECT = 30,
+    COST_HANDED_OVER = 30, /* in a long run, most pairs are buffers passed through a queue */
     COST_PER_DOUBLING = 1,
     COST_SAME_HOLD = 7, /* for each better aim that holds at the same place */
     COST_ONE_TWIN = 10,
@@ -140,6 +141,12 @@ static void aim_at_conflict(struct finder *finder, const struct pair *pair, enum
     uint32_t hold = survey_hold_step(survey, conflict);
     int rank = rank_of(finder, conflict, hold) - COST_INSTANCE * (int)instance -
                COST_PER_DOUBLING * (31 - __builtin_clz(pair->count));
+    bool is_handed_over =
+        !pair->is_data_race && !(earlier->locks & later->locks) &&
+        !((earlier->event.flags | later->event.flags) & (EVENT_LOCKED | EVENT_IN_CALL));
+    if (is_handed_over && instance != INSTANCE_FIRST)
+        return;
+    rank -= is_handed_over ? COST_HANDED_OVER : 0;
     uint64_t hold_key = mix_in(event_place(&step_at(finder, hold)->event), instance);
     uint64_t key = mix_in(
         hold_key,
@@ -151,6 +158,10 @@ static void aim_at_conflict(struct finder *finder, const struct pair *pair, enum
     int windows = window_bonus(finder, conflict, hold);
     int idle_bonus = windows == BONUS_OTHER_WINDOW ? -COST_UNTIL_IDLE : BONUS_UNTIL_IDLE;
     size_t first_new = finder->aims->len;
+    if (is_handed_over) {
+        add(finder, slowdown, hold, rank, key);
+        return;
+    }
     /* If one of many twins is held, the next finishes its update for it. */
     if (pair->has_twins &&
         survey->groups.items[earlier->event.thread] != survey->groups.items[later->event.thread]) {
