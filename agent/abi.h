@@ -27,6 +27,7 @@
 #define RF_MAX_OUTPUT (1 << 30)
 #define RF_OUTPUT_TAIL (1 << 16)
 #define RF_MAX_SEGMENTS 64
+#define RF_MAX_PROCESSES 1024 /* at once */
 
 /* Above the kernel's largest pid, so that a virtual id never names a real process. */
 #define RF_FIRST_TID 4200000
@@ -129,7 +130,7 @@ enum rf_site_flag {
     RF_SITE_REPEATS = 8,
     RF_SITE_READS_RSI = 16,
     RF_SITE_IN_RUNTIME = 64, /* in libc or the like */
-    RF_SITE_SHARED = 32, /* known to conflict, so recorded for longer before sampling begins */
+    RF_SITE_SHARED = 32,     /* known to conflict, so recorded for longer before sampling begins */
 };
 
 /* Site 0 stands for an instruction that has no site of its own. */
@@ -169,7 +170,9 @@ enum rf_plan_flag {
     RF_PLAN_RELOCATED = 1, /* execute from the cache */
     RF_PLAN_RECORD = 2,    /* and log events, check every access, look for loops that must yield */
     RF_PLAN_MARKS = 4,     /* stop with RF_ASK_MARK at rf_shared.marks */
-    RF_PLAN_LAST = 8,      /* end the batch here */
+    RF_PLAN_SURVIVES =
+        16,           /* a child that crashes is listed in rf_shared.deaths, and the run goes on */
+    RF_PLAN_LAST = 8, /* end the batch here */
 };
 
 /* How a walk chooses, once its prefix is used up. */
@@ -217,6 +220,7 @@ enum rf_end {
     RF_END_EXIT,   /* rf_ending.code is the status */
     RF_END_SIGNAL, /* code is the signal; address and detail (si_code) if it is a fault */
     RF_END_HEAP,   /* code is an rf_misuse */
+    RF_END_CLIENT, /* code is its status, as a shell gives it */
     RF_END_DEADLOCK,
     RF_END_HANG,
     RF_END_STOPPED,     /* by rf_shared.stop */
@@ -229,8 +233,9 @@ enum rf_misuse { RF_USE_AFTER_FREE, RF_DOUBLE_FREE, RF_INVALID_FREE, RF_OVERFLOW
 
 enum rf_refusal {
     RF_NO_ROW,
-    RF_CHILD_PROCESS,
-    RF_LATE_EXEC,
+    RF_ODD_CLONE,
+    RF_NEVER_LISTENS,
+    RF_TOO_MANY_PROCESSES,
     RF_WAITS_OUTSIDE,
     RF_TOO_MANY_THREADS,
     RF_TOO_MANY_MAPPINGS,
@@ -239,11 +244,12 @@ enum rf_refusal {
 
 enum rf_result_flag {
     RF_RAN_CONCURRENTLY = 1,
-    RF_WROTE_SCRATCH = 2, /* changed something under $TMPDIR */
-    RF_WROTE_OUTSIDE = 4, /* changed another file, or bound an address */
-    RF_SPOILED = 8,       /* the process cannot be rewound */
-    RF_NEW_CODE = 16,     /* set by the daemon: a one-shot breakpoint was hit */
-    RF_WALK_CUT = 128,    /* it reached max_steps, or had a thread that its choices cannot name */
+    RF_WROTE_SCRATCH = 2,  /* changed something under $TMPDIR */
+    RF_WROTE_OUTSIDE = 4,  /* changed another file, or bound an address */
+    RF_SPOILED = 8,        /* the process cannot be rewound */
+    RF_NEW_CODE = 16,      /* set by the daemon: a one-shot breakpoint was hit */
+    RF_REFUSED_HOST = 256, /* it tried to reach another host */
+    RF_WALK_CUT = 128,     /* it reached max_steps, or had a thread that its choices cannot name */
     RF_SPOILED_TEMPLATE = 64, /* nor can the template be forked again */
     RF_SAMPLED = 32,          /* not every access was logged */
 };
@@ -268,7 +274,7 @@ struct rf_ending {
     uint32_t site;   /* where the failing thread is, if that is a site */
     uint32_t access; /* enum rf_access */
     uint32_t threads;
-    uint32_t unused;
+    uint32_t in_child; /* the failing thread is not in the first process */
 };
 
 enum rf_state { RF_RUNNING, RF_READY, RF_HELD, RF_PARKED, RF_SPINNING };
@@ -278,7 +284,8 @@ enum rf_wait {
     RF_WAIT_SLEEP,
     RF_WAIT_SIGNAL,
     RF_WAIT_DESCRIPTOR,
-    RF_WAIT_FILE_LOCK
+    RF_WAIT_FILE_LOCK,
+    RF_WAIT_CHILD
 };
 
 /* rf_bulk.threads[0] is the one that was running. */
@@ -289,6 +296,8 @@ struct rf_thread {
     uint64_t blocker;  /* the id of the thread that owns that lock or is being joined, or 0 */
     uint32_t state, wait;
     uint32_t timed, joins;
+    uint32_t real_pid;
+    uint32_t unused;
 };
 
 enum rf_event_kind {
@@ -310,6 +319,10 @@ enum rf_event_kind {
 #define RF_PLACE_OBJECT ((uint64_t)0x82 << 56)     /* the file, pipe or socket behind it */
 #define RF_PLACE_PATH ((uint64_t)0x83 << 56)
 #define RF_PLACE_SIGNAL ((uint64_t)0x84 << 56)
+#define RF_PLACE_SHARED ((uint64_t)0x85 << 56) /* + a hash of the object << 36, + the offset */
+/* Private memory is told apart by these bits, which are 0 for the first process. */
+#define RF_PLACE_SPACE_SHIFT 47
+#define RF_PLACE_SPACES 512
 #define RF_PLACE_KIND(address) ((address) & (uint64_t)0xff << 56)
 
 struct rf_event {
@@ -335,6 +348,9 @@ enum rf_ask {
     RF_ASK_BATCH,    /* `finished` runs are done, and the last has not been rewound yet */
     RF_ASK_DIRTY,    /* rebuild rf_bulk.dirty */
     RF_ASK_RELOCATE, /* arg 0: an address. Answer: where to go */
+    RF_ASK_PLACE,    /* args: a descriptor or -1, a size. Answer: where that module goes, or 0 */
+    RF_ASK_CLIENT,   /* launch it, to join the run */
+    RF_ASK_REAP,     /* end every process but the runner */
     RF_ASK_MAPPED,   /* code was mapped. Args: address, descriptor, file offset */
     RF_ASK_UNMAPPED, /* args: address, length */
     RF_ASK_DIGEST,   /* answer: a hash of the target's writable memory */
@@ -353,18 +369,26 @@ struct rf_segment {
     uint64_t start, end, move_to;
 };
 
-/* Written before the agent starts. */
+/* Written before the agent starts in a process. */
 struct rf_launch {
     uint64_t kernel_sp, entry;
-    uint64_t program_end; /* libraries lie above */
+    uint64_t program_start, program_end, loader_start, loader_end;
     uint64_t program_shift, loader_shift; /* added to what the auxiliary vector says */
     uint64_t low_mirror, low_mirror_size; /* for a program at a fixed address, or 0 */
-    uint64_t seed, tick_ns, epoch_s;
-    uint32_t cpus;
-    uint32_t forks; /* take a template; otherwise there is just one run */
+    uint32_t joins;                       /* the run is under way */
+    uint32_t is_perturbed;                /* by --only */
+    uint32_t is_foreign; /* another program has its fixed addresses in the tables */
     uint32_t segments;
-    uint32_t output_size; /* of each stream's ring: a power of two */
     struct rf_segment segment[RF_MAX_SEGMENTS];
+};
+
+/* The same for every process of every run. */
+struct rf_setting {
+    uint64_t seed, tick_ns, epoch_s;
+    uint32_t has_client, reaches_hosts;
+    uint32_t cpus;
+    uint32_t forks;       /* take a template; otherwise there is just one run */
+    uint32_t output_size; /* of each stream's ring: a power of two */
     uint8_t ok_exit[256];
     char scratch_path[256];
 };
@@ -382,9 +406,11 @@ struct rf_shared {
     uint64_t output_bytes[2]; /* standard output, standard error */
     uint32_t stop;            /* asks a run in relocated code to end now */
     uint32_t site_count, yield_count, mark_count, wanted_count, event_count, dirty_count;
+    uint32_t death_count, retired_count;
     uint32_t step_count, choice_count, walked_count;
     uint32_t finished; /* runs of the batch */
     struct rf_ending ending;
+    struct rf_setting setting;
     struct rf_launch launch;
     _Alignas(RF_PAGE) struct rf_lookup lookup[RF_MAX_LOOKUP];
     /* Arrivals left before a site's probe enters the agent. */
@@ -398,6 +424,8 @@ struct rf_shared {
     struct rf_yield yields[RF_MAX_LISTED], wanted[RF_MAX_LISTED];
     struct rf_point marks[RF_MAX_LISTED];
     uint32_t steps[RF_MAX_LISTED];
+    uint64_t deaths[RF_MAX_LISTED];  /* threads whose crash is no failure */
+    uint32_t retired[RF_MAX_LISTED]; /* real processes that are done, for the daemon to end */
     uint64_t walk_data[RF_MAX_WALK_DATA];
     struct rf_slowdown walked[RF_MAX_WALK_HOLDS]; /* what the last walk came to */
 };

@@ -19,6 +19,10 @@ SECTIONS {
     . = RF_REWOUND;
     .bss (NOLOAD) : { *(.bss) *(.bss.table) }
     rewound_end = ALIGN(RF_PAGE);
-    ASSERT(. <= RF_SHARED, "too many rewound variables")
+    ASSERT(. <= RF_COMMON, "too many rewound variables")
+    . = RF_COMMON;
+    .common (NOLOAD) : { run_variables = .; *(.bss.run) run_variables_end = .; *(.bss.common) }
+    ASSERT(run_variables_end - run_variables <= RF_PAGE, "too many RUN variables")
+    ASSERT(. <= RF_SHARED, "too many COMMON variables")
     /DISCARD/ : { *(.eh_frame .note.* .comment) }
 }

@@ -2,12 +2,12 @@
 
 #include "agent/run.h"
 
-static const struct rf_walk *walk;
-static uint64_t *data;
-static uint64_t random_state;
-static uint32_t prefix_used;
-static uint64_t lowest_priority; /* PCT's */
-static uint64_t *intended;       /* the uniform walk's: the thread whose access is to be next */
+static RUN const struct rf_walk *walk;
+static RUN uint64_t *data;
+static RUN uint64_t random_state;
+static RUN uint32_t prefix_used;
+static RUN uint64_t lowest_priority; /* PCT's */
+static RUN uint64_t *intended;       /* the uniform walk's: the thread whose access is to be next */
 
 static uint64_t below(uint64_t bound)
 {
@@ -118,15 +118,21 @@ static struct fiber *take_turns(struct fiber *const *candidates, struct fiber *s
     struct fiber *chosen = candidates[0];
     if (stays) {
         const struct next_step *own = &stays->step;
-        bool is_exposed = own->locks ? own->is_lock && finds_lock_free(own)
-                                     : own->has_written || (own->writes && own->follows_read);
+        bool is_exposed =
+            own->locks ? own->is_lock && stays->process == self->process && finds_lock_free(own)
+                       : own->has_written || (own->writes && own->follows_read);
         chosen = is_exposed ? chosen : stays;
     }
     struct next_step *step = &chosen->step;
     step->has_written = (chosen == stays && step->has_written) || (step->writes && !step->is_lock);
-    if (step->is_lock)
-        step->locks += finds_lock_free(step) ? 1 : -(step->locks > 0);
     return chosen;
+}
+
+void chooser_note_step(void)
+{
+    struct next_step *step = &self->step;
+    if (walk->kind == RF_WALK_TURNS && step->is_lock)
+        step->locks += finds_lock_free(step) ? 1 : -(step->locks > 0);
 }
 
 static struct fiber *follow_prefix(struct fiber *const *candidates, uint32_t count)

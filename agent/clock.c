@@ -15,9 +15,9 @@
 /* Programs ask for centuries when they mean "for ever". */
 #define FOR_EVER_NS (NS_PER_S * 3600 * 24 * 365 * 20)
 
-uint64_t clock_now_ns;
+RUN uint64_t clock_now_ns;
 /* Nothing is due before this, though nothing need be due then. */
-static uint64_t quiet_until_ns;
+static RUN uint64_t quiet_until_ns;
 
 void clock_advance(uint64_t span_ns)
 {
@@ -49,7 +49,7 @@ void clock_expect(uint64_t deadline_ns)
 
 uint64_t clock_read_cycles(void)
 {
-    clock_advance(shared.launch.tick_ns);
+    clock_advance(shared.setting.tick_ns);
     return (UPTIME_AT_START_NS + clock_now_ns) * CYCLES_PER_NS;
 }
 
@@ -69,7 +69,7 @@ static uint64_t offset_ns(int clock)
 {
     if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE ||
         clock == CLOCK_REALTIME_ALARM || clock == CLOCK_TAI)
-        return shared.launch.epoch_s * NS_PER_S;
+        return shared.setting.epoch_s * NS_PER_S;
     return is_cpu_clock(clock) ? 0 : UPTIME_AT_START_NS;
 }
 

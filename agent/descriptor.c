@@ -7,11 +7,16 @@
 #include <linux/stat.h>
 
 #include "agent/probe.h"
+#include "agent/process.h"
 #include "agent/readiness.h"
 #include "agent/run.h"
+#include "agent/signal_fd.h"
 #include "agent/timer.h"
 
 #define MAX_DESCRIPTORS (1 << 20) /* the kernel's default ceiling */
+/* Objects are numbered as they are made, or from these. */
+#define KEYED_OBJECTS (1U << 28)
+#define THREAD_OBJECTS (1U << 27)
 #define MAX_ORIGINALS RF_HIDDEN_FD_MIN
 
 struct descriptor {
@@ -28,7 +33,16 @@ struct original {
 };
 
 static TABLE struct descriptor table[MAX_DESCRIPTORS];
-static uint32_t table_end, object_count;
+static uint32_t table_end;
+static RUN uint32_t object_count, file_count, handed_count;
+static COMMON uint32_t watchers[1 << 14]; /* by object */
+static COMMON struct {
+    uint64_t device, inode;
+} files[256];
+static COMMON struct {
+    uint32_t fd;
+    struct descriptor descriptor;
+} handed[4096]; /* across exec */
 static bool journal_is_used;
 static KEPT struct original originals[MAX_ORIGINALS];
 static KEPT uint32_t originals_end;
@@ -42,15 +56,85 @@ static bool is_hidden(uint32_t fd)
 
 static void log_slot(uint32_t fd, enum rf_access access)
 {
-    probe_access(RF_PLACE_DESCRIPTOR + 8 * (uint64_t)fd, 8, access);
+    if (self->process->has_rivals_within)
+        probe_access(RF_PLACE_DESCRIPTOR + ((uint64_t)self->process->space << 32) +
+                         8 * (uint64_t)fd,
+                     8, access);
 }
 
-void descriptor_init(void)
+static void log_object(uint32_t object, enum rf_access access)
+{
+    probe_access(RF_PLACE_OBJECT + 8 * (uint64_t)object, 8, access);
+    uint32_t watcher = self->logs && access == RF_WRITE ? watchers[object % COUNT_OF(watchers)] : 0;
+    if (watcher)
+        probe_access(RF_PLACE_OBJECT + 8 * (uint64_t)watcher, 8, RF_READ | RF_WRITE);
+}
+
+void descriptor_init(bool after_exec)
 {
     hidden = (uint64_t)1 << (RF_SHARED_FD - RF_HIDDEN_FD_MIN);
-    descriptor_opened(0, 0);
-    descriptor_opened(1, FD_STDOUT);
-    descriptor_opened(2, FD_STDERR);
+    for (int fd = 0; !after_exec && fd < 3; fd++)
+        descriptor_opened(fd, fd == 1 ? FD_STDOUT : fd == 2 ? FD_STDERR : 0);
+    for (uint32_t i = 0; after_exec && i < handed_count; i++) {
+        if (SYS(fcntl, handed[i].fd, F_GETFD) >= 0) {
+            table[handed[i].fd] = handed[i].descriptor;
+            table_end = handed[i].fd + 1;
+        }
+    }
+}
+
+void descriptor_prepare_exec(void)
+{
+    handed_count = 0;
+    for (uint32_t fd = 0; fd < table_end && handed_count < COUNT_OF(handed); fd++) {
+        if (table[fd].flags & FD_OPEN) {
+            handed[handed_count].fd = fd;
+            handed[handed_count++].descriptor = table[fd];
+        }
+    }
+}
+
+void descriptor_forget_snapshot(void)
+{
+    for (uint32_t fd = 0; fd < MIN(table_end, originals_end); fd++)
+        table[fd].is_original = false;
+}
+
+void descriptor_watch(uint64_t fd, int set)
+{
+    if (!(descriptor_flags(fd) & FD_OPEN) || !(run_flags & RF_PLAN_RECORD))
+        return;
+    uint32_t watcher =
+        descriptor_flags((uint64_t)set) ? table[set].object : THREAD_OBJECTS + self->index;
+    watchers[table[(uint32_t)fd].object % COUNT_OF(watchers)] = watcher;
+    descriptor_use(fd, false);
+    if (set < 0)
+        log_object(watcher, RF_READ);
+}
+
+void descriptor_identify(uint64_t fd, uint64_t key)
+{
+    if (descriptor_flags(fd) & FD_OPEN)
+        table[(uint32_t)fd].object = KEYED_OBJECTS + (uint32_t)(mix64(key) >> 40);
+}
+
+uint32_t descriptor_name_file(uint64_t device, uint64_t inode)
+{
+    uint32_t index = 0;
+    while (index < file_count && (files[index].device != device || files[index].inode != inode))
+        index++;
+    if (index == COUNT_OF(files))
+        return index + (uint32_t)(mix_in(device, inode) >> 46);
+    files[index].device = device;
+    files[index].inode = inode;
+    file_count = MAX(file_count, index + 1);
+    return index;
+}
+
+bool descriptor_may_block(uint64_t fd)
+{
+    uint32_t flags = descriptor_flags(fd);
+    return !(flags & FD_OUTPUT) && (flags & (FD_CLASSIFIED | FD_MAY_BLOCK)) != FD_CLASSIFIED;
 }
 
 uint32_t descriptor_flags(uint64_t fd)
@@ -72,7 +156,7 @@ bool descriptor_use(uint64_t number, bool changes)
     uint32_t flags = descriptor_flags(fd);
     if (!(flags & FD_OPEN) || (flags & FD_OUTPUT))
         return true;
-    probe_access(RF_PLACE_OBJECT + 8 * (uint64_t)table[fd].object, 8, changes ? RF_WRITE : RF_READ);
+    log_object(table[fd].object, changes ? RF_WRITE : RF_READ);
     if (changes && table[fd].is_original)
         originals[fd].moved = journal_is_used = true;
     return true;
@@ -91,6 +175,9 @@ uint32_t descriptor_classify(uint64_t fd)
         flags |= FD_SOCKET;
     if (flags & FD_OPEN)
         table[(uint32_t)fd].flags = (uint16_t)flags;
+    /* Two openings of one file are one object. */
+    if (S_ISREG(status.st_mode) && (run_result.flags & RF_RAN_CONCURRENTLY))
+        descriptor_identify(fd, mix_in(status.st_dev, status.st_ino));
     return flags;
 }
 
@@ -145,9 +232,12 @@ static void forget(uint32_t fd)
     if (!(descriptor_flags(fd) & FD_OPEN))
         return;
     log_slot(fd, RF_WRITE);
-    probe_access(RF_PLACE_OBJECT + 8 * (uint64_t)table[fd].object, 8, RF_WRITE);
+    if (!(table[fd].flags & FD_OUTPUT))
+        log_object(table[fd].object, RF_WRITE);
     if (table[fd].is_original)
         keep_spare(fd);
+    if (table[fd].flags & FD_SIGNALS)
+        signal_fd_close((int)fd);
     if (table[fd].flags & FD_TIMER)
         timer_close_descriptor((int)fd);
     table[fd] = (struct descriptor){ 0 };
@@ -157,8 +247,13 @@ long on_close(struct call *call)
 {
     forget((uint32_t)call->arg[0]);
     long result = sys_forward(call);
-    readiness_changed();
+    readiness_changed(true);
     return result;
+}
+
+void descriptor_close_all(void)
+{
+    on_close_range(&(struct call){ .arg = { 0, UINT32_MAX } });
 }
 
 long on_close_range(struct call *call)
@@ -177,7 +272,7 @@ long on_close_range(struct call *call)
             SYS(close, fd);
         }
     }
-    readiness_changed();
+    readiness_changed(true);
     return 0;
 }
 
@@ -195,7 +290,7 @@ long on_dup_to(struct call *call)
         return sys_forward(call);
     forget(to);
     long result = on_dup(call);
-    readiness_changed();
+    readiness_changed(true);
     return result;
 }
 

@@ -14,13 +14,28 @@ enum descriptor_flag {
     FD_CLASSIFIED = 1 << 5, /* the next two are known */
     FD_MAY_BLOCK = 1 << 6,
     FD_SOCKET = 1 << 7,
+    FD_SIGNALS = 1 << 8,
 };
 
 #define FD_OUTPUT (FD_STDOUT | FD_STDERR)
 
-void descriptor_init(void);
+/* With the standard three, or with what descriptor_prepare_exec() left. */
+void descriptor_init(bool after_exec);
+void descriptor_prepare_exec(void);
+/* In a new child, which has nothing to put back. */
+void descriptor_forget_snapshot(void);
+void descriptor_close_all(void);
 /* The running thread uses `fd`, and may change the object behind it. False if it is the agent's. */
 bool descriptor_use(uint64_t fd, bool changes);
+/* The epoll set `set`, or with -1 the running thread's poll, waits for `fd`. Whatever makes that
+ * ready then changes the set too, so the order of a loop's events is a conflict. */
+void descriptor_watch(uint64_t fd, int set);
+/* Says that `fd` is the same object as all others given this `key`. */
+void descriptor_identify(uint64_t fd, uint64_t key);
+/* A small number for a file, the same in every run. */
+uint32_t descriptor_name_file(uint64_t device, uint64_t inode);
+/* False only if it is known not to. */
+bool descriptor_may_block(uint64_t fd);
 uint32_t descriptor_flags(uint64_t fd);
 bool descriptor_is_original(uint64_t fd);
 /* The same with FD_CLASSIFIED, which may take a system call. */

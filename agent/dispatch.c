@@ -5,6 +5,7 @@
 #include "agent/hold.h"
 #include "agent/identity.h"
 #include "agent/probe.h"
+#include "agent/process.h"
 #include "agent/record.h"
 #include "agent/run.h"
 #include "agent/sched.h"
@@ -24,11 +25,18 @@ static uint64_t look_up(uint64_t key)
     }
 }
 
+static bool is_relocated(void)
+{
+    return (run_flags & RF_PLAN_RELOCATED) && !self->process->is_foreign;
+}
+
 /* The code that carries on from the thread's rip in this kind of run. */
 static uint64_t code_for_rip(void)
 {
     uint64_t rip = self->regs.rip;
-    if (run_flags & RF_PLAN_RELOCATED)
+    if (self->process->is_foreign && rip < RF_BASE)
+        return rip;
+    if (is_relocated())
         return look_up(rip) ?: sys_ask(RF_ASK_RELOCATE, rip, 0, 0);
     return look_up(rip | RF_LOOKUP_PATCHED) ?: rip;
 }
@@ -37,7 +45,7 @@ static uint64_t code_for_rip(void)
 static uint64_t carry_on(uint64_t resume)
 {
     sched_preempt();
-    if (signals_deliver() || !resume || (run_flags & RF_PLAN_RELOCATED))
+    if (signals_deliver() || !resume || is_relocated())
         return code_for_rip();
     return resume;
 }
@@ -78,14 +86,32 @@ static uint64_t emulate_instruction(const struct rf_site *site, uint64_t resume)
     return carry_on(self->regs.rip == next ? resume : 0);
 }
 
+/* glibc sets its allocator up in the first call, without a lock, counting on that to come before
+ * the second thread. So the first call runs for real, returns to the hook, and is made again. */
+static bool primes_allocator(const struct rf_site *site)
+{
+    static enum { UNPRIMED, PRIMING, PRIMED } state;
+    static struct rf_regs caller;
+    if (state == PRIMING && self->regs.r[RF_RSP] == caller.r[RF_RSP] - sizeof(uint64_t)) {
+        self->regs = caller;
+        state = PRIMED;
+    }
+    if (state != UNPRIMED || site->kind == RF_SITE_FREE || site->kind == RF_SITE_USABLE_SIZE)
+        return false;
+    state = PRIMING;
+    caller = self->regs;
+    self->regs.r[RF_RSP] -= 2 * sizeof(uint64_t);
+    return POKE(self->regs.r[RF_RSP], &site->address);
+}
+
 static uint64_t emulate_allocator(const struct rf_site *site, uint64_t resume)
 {
-    if (!heap_serve(site->kind)) {
+    if (primes_allocator(site) || !heap_serve(site->kind)) {
         hold_passed();
         return resume;
     }
     /* A real return keeps the processor's return predictor in step. */
-    if (!(run_flags & RF_PLAN_RELOCATED) && !self->passing)
+    if (!is_relocated() && !self->passing)
         return (uint64_t)entry_return;
     PEEK(&self->regs.rip, self->regs.r[RF_RSP]);
     self->regs.r[RF_RSP] += sizeof(uint64_t);
@@ -147,5 +173,8 @@ uint64_t dispatch_entry(void)
 
 void dispatch_begin(void)
 {
+    if (self->set_tid)
+        POKE(self->set_tid, &self->tid);
+    self->set_tid = 0;
     entry_leave(carry_on(0));
 }

@@ -4,6 +4,7 @@
 #include <cpuid.h>
 
 #include "agent/dispatch.h"
+#include "agent/host.h"
 #include "agent/scratch.h"
 
 #define AGENT_STACK_SIZE 0x4800
@@ -20,16 +21,17 @@ _Static_assert(AGENT_STACK_SIZE + sizeof(struct fiber) + MAX_VECTOR_SIZE <= SCRA
 void entry_switch(void **save, void *load);
 
 KEPT struct fiber *self;
-struct list fiber_all;
+RUN struct list fiber_all;
 
-static struct list unused;
-static uint32_t slots_used, created;
+static RUN struct list unused;
+static RUN uint32_t slots_used, created;
 
 static KEPT struct {
     bool has_fsgsbase;
     uint64_t features;
     size_t vector_size;
     void *control_sp;
+    struct fiber *elsewhere;
     struct fiber *first;
     _Alignas(64) uint8_t first_copy[sizeof(struct fiber) + MAX_VECTOR_SIZE];
 } kept;
@@ -109,7 +111,13 @@ static void prepare_to_begin(struct fiber *fiber)
     fiber->agent_sp = top - 8;
 }
 
-struct fiber *fiber_new(thread_id id)
+void fiber_restart(struct fiber *fiber)
+{
+    save_vectors(fiber);
+    prepare_to_begin(fiber);
+}
+
+struct fiber *fiber_new(thread_id id, struct process *process)
 {
     struct fiber *fiber = FIBER_FIRST(&unused, in_all);
     if (fiber)
@@ -121,14 +129,17 @@ struct fiber *fiber_new(thread_id id)
     memset(fiber, 0, sizeof *fiber);
     fiber->id = id;
     fiber->index = created++;
+    fiber->tid = RF_FIRST_TID + fiber->index;
+    fiber->process = process;
+    process->threads++;
     list_append(&fiber_all, &fiber->in_all);
-    save_vectors(fiber);
-    prepare_to_begin(fiber);
+    fiber_restart(fiber);
     return fiber;
 }
 
 void fiber_delete(struct fiber *fiber)
 {
+    fiber->process->threads--;
     list_remove(&fiber->in_all);
     list_insert_after(&unused, NULL, &fiber->in_all);
 }
@@ -138,8 +149,8 @@ struct fiber *fiber_find(uint64_t tid)
     if (tid < RF_FIRST_TID || tid >= RF_FIRST_TID + created)
         return NULL;
     FIBER_EACH(fiber, &fiber_all, in_all)
-    if (fiber_tid(fiber) == tid)
-        return fiber;
+        if (fiber->tid == tid)
+            return fiber;
     return NULL;
 }
 
@@ -162,12 +173,19 @@ void fiber_switch(struct fiber *to)
     if (self->in_all.list == &fiber_all)
         save_vectors(self);
     self->caller = shared.slots.caller;
-    become(to, &self->agent_sp);
+    if (host_has(to)) {
+        become(to, &self->agent_sp);
+        return;
+    }
+    kept.elsewhere = to;
+    entry_switch(&self->agent_sp, kept.control_sp);
 }
 
-void fiber_enter(struct fiber *fiber)
+struct fiber *fiber_enter(struct fiber *fiber)
 {
+    kept.elsewhere = NULL;
     become(fiber, &kept.control_sp);
+    return kept.elsewhere;
 }
 
 void fiber_leave(void)

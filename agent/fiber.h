@@ -1,11 +1,15 @@
 /* A fiber is one of the target's threads: its registers, its vector state, and a small stack on
- * which the agent runs and blocks on its behalf. All fibers share one kernel thread. They live
- * outside rewound memory, and are filled in afresh when they are made. */
+ * which the agent runs and blocks on its behalf. The fibers of a process share one kernel thread.
+ * They live outside rewound memory, and are filled in afresh when they are made. */
 #pragma once
+
+#include <linux/poll.h>
 
 #include "agent/list.h"
 #include "agent/sys.h"
 #include "schedules/thread_id.h"
+
+struct process;
 
 enum wake { WAKE_WOKEN, WAKE_TIMED_OUT, WAKE_INTERRUPTED };
 
@@ -37,11 +41,14 @@ struct fiber {
     uint64_t arrival;      /* known only where arrivals are counted */
     bool logs;             /* what it does in this entry goes into the log */
 
+    struct process *process;
     thread_id id;
     uint32_t index; /* in order of creation */
-    uint32_t children;
+    uint32_t tid, children;
+    uint64_t set_tid; /* where a forked thread writes its id as it begins */
     uint64_t clear_tid, robust_list;
     uint64_t stack_top;
+    uint8_t *vfork_stack; /* where its child may leave the top of the stack; NULL once it has */
     char name[16];
 
     struct link in_all, in_queue, in_waiters, in_sleepers;
@@ -49,14 +56,14 @@ struct fiber {
     enum rf_wait wait;
     enum wake wake;
     uint64_t deadline;
-    uint64_t waits_on;
+    uint64_t waits_on, futex_key;
     uint32_t bitset;
     uint32_t timeouts; /* waits in a row that timed out */
     uint32_t calls, stops;
     uint32_t waited_at_call;
     bool is_starving;
     uint32_t last_locked_site; /* in a recording run */
-    struct pollfd *polled;
+    struct pollfd *polled, first_polled;
     uint32_t polled_count;
 
     uint32_t slowdown; /* that holds it */
@@ -80,23 +87,21 @@ extern struct list fiber_all;
 #define FIBER_EACH(fiber_, list, member) LIST_EACH(fiber_, list, struct fiber, member)
 #define FIBER_FIRST(list, member) LIST_ITEM((list)->first, struct fiber, member)
 
-static inline uint32_t fiber_tid(const struct fiber *fiber)
-{
-    return RF_FIRST_TID + fiber->index;
-}
-
 void fiber_init(bool has_fsgsbase);
 /* A fiber that will start in dispatch_begin() with the processor's current vector state. NULL if
  * there are too many. */
-struct fiber *fiber_new(thread_id id);
+struct fiber *fiber_new(thread_id id, struct process *process);
+/* Makes it start there again, with the processor's current vector state. */
+void fiber_restart(struct fiber *fiber);
 /* Its memory stays usable until the next fiber_new(). */
 void fiber_delete(struct fiber *fiber);
 struct fiber *fiber_find(uint64_t tid);
 uint32_t fiber_count_created(void);
 
 void fiber_switch(struct fiber *to);
-/* Runs `fiber` until some fiber calls fiber_leave(). */
-void fiber_enter(struct fiber *fiber);
+/* Runs `fiber` until one calls fiber_leave(), or switches to a fiber that another host has, which
+ * it then returns. */
+struct fiber *fiber_enter(struct fiber *fiber);
 _Noreturn void fiber_leave(void);
 
 /* Remembers the only fiber, and puts it back ready to begin at its registers. */

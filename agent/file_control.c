@@ -37,7 +37,7 @@ static long lock_range(struct call *call)
     if (waits)
         call->arg[1] = call->arg[1] == F_SETLKW ? F_SETLK : F_OFD_SETLK;
     long result = waits ? wait_for_lock(call) : sys_forward(call);
-    readiness_changed();
+    readiness_changed(true);
     return result;
 }
 

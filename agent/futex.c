@@ -3,6 +3,7 @@
 #include <linux/futex.h>
 
 #include "agent/clock.h"
+#include "agent/memory.h"
 #include "agent/probe.h"
 #include "agent/sched.h"
 
@@ -12,11 +13,11 @@
 #define WRITER_OFFSET_FROM_PHASE 16
 #define WRITER_OFFSET_FROM_WRITERS 12
 
-static struct list buckets[32];
+static RUN struct list buckets[32];
 
-static struct list *bucket_of(uint64_t word)
+static struct list *bucket_of(uint64_t key)
 {
-    return &buckets[(word * MIX_GOLDEN) >> 59];
+    return &buckets[(key * MIX_GOLDEN) >> 59];
 }
 
 static enum wake park_on(uint64_t word, uint32_t bitset, uint64_t deadline)
@@ -25,7 +26,8 @@ static enum wake park_on(uint64_t word, uint32_t bitset, uint64_t deadline)
     self->is_starving = self->waits_on == word && self->calls == self->waited_at_call + 1;
     self->waited_at_call = self->calls;
     self->bitset = bitset;
-    list_append(bucket_of(word), &self->in_waiters);
+    self->futex_key = memory_location(word);
+    list_append(bucket_of(self->futex_key), &self->in_waiters);
     return sched_park(RF_WAIT_FUTEX, word, deadline);
 }
 
@@ -55,9 +57,9 @@ static long wait(const struct call *call, uint32_t bitset, int clock)
 static long wake_matching(uint64_t word, long count, uint32_t bitset)
 {
     long woken = 0;
-    FIBER_EACH(fiber, bucket_of(word), in_waiters)
-    {
-        if (fiber->waits_on != word || !(fiber->bitset & bitset))
+    uint64_t key = memory_location(word);
+    FIBER_EACH(fiber, bucket_of(key), in_waiters) {
+        if (fiber->futex_key != key || !(fiber->bitset & bitset))
             continue;
         sched_wake(fiber, WAKE_WOKEN);
         /* Or a loop that gives way only while it holds the lock would keep it for ever. */
@@ -86,12 +88,13 @@ static long requeue(const struct call *call, bool compare)
         return -EAGAIN;
     long done = (int)call->arg[2] > 0 ? futex_wake(from, (int)call->arg[2]) : 0;
     long left = from == to ? 0 : (int)call->arg[3];
-    FIBER_EACH(fiber, bucket_of(from), in_waiters)
-    {
-        if (fiber->waits_on != from || left-- <= 0)
+    uint64_t from_key = memory_location(from), to_key = memory_location(to);
+    FIBER_EACH(fiber, bucket_of(from_key), in_waiters) {
+        if (fiber->futex_key != from_key || left-- <= 0)
             continue;
         list_remove(&fiber->in_waiters);
-        list_append(bucket_of(to), &fiber->in_waiters);
+        list_append(bucket_of(to_key), &fiber->in_waiters);
+        fiber->futex_key = to_key;
         fiber->waits_on = to;
         done++;
     }
@@ -123,15 +126,16 @@ static long wake_and_operate(const struct call *call)
 
 static struct fiber *first_waiter(uint64_t word)
 {
-    FIBER_EACH(fiber, bucket_of(word), in_waiters)
-    if (fiber->waits_on == word)
-        return fiber;
+    uint64_t key = memory_location(word);
+    FIBER_EACH(fiber, bucket_of(key), in_waiters)
+        if (fiber->futex_key == key)
+            return fiber;
     return NULL;
 }
 
 static long take_with_inheritance(uint64_t word, uint32_t died)
 {
-    uint32_t value = fiber_tid(self) | died | (first_waiter(word) ? FUTEX_WAITERS : 0);
+    uint32_t value = self->tid | died | (first_waiter(word) ? FUTEX_WAITERS : 0);
     return POKE(word, &value) ? 0 : -EFAULT;
 }
 
@@ -143,7 +147,7 @@ static long lock_with_inheritance(const struct call *call, int clock, bool waits
         uint32_t value;
         if (!PEEK(&value, word))
             return -EFAULT;
-        if ((value & FUTEX_TID_MASK) == fiber_tid(self))
+        if ((value & FUTEX_TID_MASK) == self->tid)
             return -EDEADLK;
         if (!(value & FUTEX_TID_MASK))
             return take_with_inheritance(word, value & FUTEX_OWNER_DIED);
@@ -154,7 +158,7 @@ static long lock_with_inheritance(const struct call *call, int clock, bool waits
         enum wake why = park_on(word, FUTEX_BITSET_MATCH_ANY, deadline);
         if (why != WAKE_WOKEN)
             return why == WAKE_TIMED_OUT ? -ETIMEDOUT : -ERESTARTSYS;
-        if (PEEK(&value, word) && (value & FUTEX_TID_MASK) == fiber_tid(self))
+        if (PEEK(&value, word) && (value & FUTEX_TID_MASK) == self->tid)
             return 0;
     }
     return error;
@@ -165,10 +169,10 @@ static long unlock_with_inheritance(uint64_t word)
     uint32_t value;
     if (!PEEK(&value, word))
         return -EFAULT;
-    if ((value & FUTEX_TID_MASK) != fiber_tid(self))
+    if ((value & FUTEX_TID_MASK) != self->tid)
         return -EPERM;
     struct fiber *next = first_waiter(word);
-    value = next ? fiber_tid(next) | FUTEX_WAITERS : 0;
+    value = next ? next->tid | FUTEX_WAITERS : 0;
     if (next)
         sched_wake(next, WAKE_WOKEN);
     return POKE(word, &value) ? 0 : -EFAULT;
@@ -213,7 +217,7 @@ static void abandon(uint64_t entry, long word_offset)
 {
     uint64_t word = (entry & ~(uint64_t)1) + (uint64_t)word_offset; /* bit 0 marks inheritance */
     uint32_t value;
-    if (!PEEK(&value, word) || (value & FUTEX_TID_MASK) != fiber_tid(self))
+    if (!PEEK(&value, word) || (value & FUTEX_TID_MASK) != self->tid)
         return;
     value = (value & FUTEX_WAITERS) | FUTEX_OWNER_DIED;
     POKE(word, &value);
@@ -241,12 +245,18 @@ static const struct fiber *named_at(uint64_t address)
     return PEEK(&value, address) ? fiber_find(value & FUTEX_TID_MASK) : NULL;
 }
 
+/* Whether it waits on a word that this process can see at the same address. */
+static bool is_readable(const struct fiber *waiter)
+{
+    return waiter->state == RF_PARKED && waiter->wait == RF_WAIT_FUTEX &&
+           memory_location(waiter->waits_on) == waiter->futex_key;
+}
+
 /* Virtual thread ids are unusual numbers, so finding one in the right place is no accident. */
 static const struct fiber *certain_blocker(const struct fiber *waiter)
 {
     uint32_t value;
-    if (waiter->state != RF_PARKED || waiter->wait != RF_WAIT_FUTEX ||
-        !PEEK(&value, waiter->waits_on))
+    if (!is_readable(waiter) || !PEEK(&value, waiter->waits_on))
         return NULL;
     return named_at(waiter->waits_on + (value == MUTEX_CONTENDED ? MUTEX_OWNER_OFFSET : 0));
 }
@@ -254,7 +264,7 @@ static const struct fiber *certain_blocker(const struct fiber *waiter)
 const struct fiber *futex_blocker(const struct fiber *waiter)
 {
     const struct fiber *blocker = certain_blocker(waiter);
-    if (blocker || waiter->wait != RF_WAIT_FUTEX)
+    if (blocker || !is_readable(waiter))
         return blocker;
     return named_at(waiter->waits_on +
                     (waiter->waits_on % 8 ? WRITER_OFFSET_FROM_WRITERS : WRITER_OFFSET_FROM_PHASE));
@@ -262,8 +272,7 @@ const struct fiber *futex_blocker(const struct fiber *waiter)
 
 bool futex_has_cycle(void)
 {
-    FIBER_EACH(first, &fiber_all, in_all)
-    {
+    FIBER_EACH(first, &fiber_all, in_all) {
         const struct fiber *at = first;
         /* A thread may wait on a mutex that it locked itself, for another to unlock. */
         for (size_t steps = 0; at && at->deadline == NEVER && steps < MIN(fiber_all.len, 16);

@@ -1,6 +1,9 @@
 #include "agent/heap.h"
 
+#include <asm/signal.h>
+
 #include "agent/memory.h"
+#include "agent/process.h"
 #include "agent/record.h"
 #include "agent/run.h"
 
@@ -112,7 +115,9 @@ static _Noreturn void report(enum rf_misuse misuse, const struct slot *slot,
     ending.code = misuse;
     ending.object = slot->start;
     ending.object_size = slot->start && misuse != RF_OVERFLOW ? slot->trailer->size : 0;
-    run_end(RF_END_HEAP, ending);
+    if (misuse == RF_USE_AFTER_FREE)
+        run_end(RF_END_HEAP, ending);
+    process_crash(RF_END_HEAP, ending, SIGABRT); /* as glibc would */
 }
 
 void heap_check(uint64_t address, uint64_t size, enum rf_access access)

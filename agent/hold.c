@@ -2,6 +2,7 @@
 
 #include "agent/clock.h"
 #include "agent/probe.h"
+#include "agent/process.h"
 #include "agent/record.h"
 #include "agent/run.h"
 #include "agent/sched.h"
@@ -19,14 +20,14 @@ struct watch {
     uint8_t role;
 };
 
-static KEPT struct watch watches[1 + 3 * RF_MAX_SLOWDOWNS + RF_MAX_LISTED];
-static KEPT bool met[RF_MAX_SLOWDOWNS];
+static COMMON struct watch watches[1 + 3 * RF_MAX_SLOWDOWNS + RF_MAX_LISTED];
+static COMMON bool met[RF_MAX_SLOWDOWNS];
 
-static const struct rf_slowdown *slowdowns;
-static uint64_t calls;
-static uint32_t watch_count;
-static uint32_t first_stop_watch;
-static struct list held; /* oldest first */
+static RUN const struct rf_slowdown *slowdowns;
+static RUN uint64_t calls;
+static RUN uint32_t watch_count;
+static RUN uint32_t first_stop_watch;
+static RUN struct list held; /* oldest first */
 
 static void add_watch(const struct rf_point *point, enum role role, uint32_t owner, uint32_t *list)
 {
@@ -85,15 +86,13 @@ void hold_release(struct fiber *fiber)
 {
     list_remove(&fiber->in_queue);
     count_stall(fiber);
-    store_buffer_drain(fiber);
     sched_make_urgent(fiber);
 }
 
 static void meet_condition(uint32_t index)
 {
     met[index] = true;
-    FIBER_EACH(fiber, &held, in_queue)
-    {
+    FIBER_EACH(fiber, &held, in_queue) {
         if (fiber->slowdown == index) {
             run_result.holds_met++;
             hold_release(fiber);
@@ -114,6 +113,7 @@ void hold_self(uint32_t index)
     store_buffer_hide(index);
     sched_note_progress();
     sched_run_others();
+    store_buffer_drain(self);
     record_event(RF_EVENT_RELEASED, 0, index);
     self->was_held = true;
 }
@@ -205,8 +205,7 @@ bool hold_any(void)
 
 bool hold_end_oldest_short_of(uint64_t deadline_ns)
 {
-    FIBER_EACH(fiber, &held, in_queue)
-    {
+    FIBER_EACH(fiber, &held, in_queue) {
         /* No store stays buffered while the machine sleeps. */
         if (deadline_ns == NEVER || expiry_ns(fiber) < deadline_ns ||
             store_buffer_is_hiding(fiber)) {
@@ -220,8 +219,7 @@ bool hold_end_oldest_short_of(uint64_t deadline_ns)
 uint64_t hold_end_expired(void)
 {
     uint64_t next = NEVER;
-    FIBER_EACH(fiber, &held, in_queue)
-    {
+    FIBER_EACH(fiber, &held, in_queue) {
         if (expiry_ns(fiber) <= clock_now_ns)
             hold_release(fiber);
         else
@@ -241,5 +239,5 @@ void hold_count_call(void)
 void hold_finish(void)
 {
     FIBER_EACH(fiber, &held, in_queue)
-    count_stall(fiber);
+        count_stall(fiber);
 }

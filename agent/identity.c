@@ -4,16 +4,17 @@
 #include <linux/memfd.h>
 #include <linux/sysinfo.h>
 
+#include "agent/process.h"
 #include "agent/run.h"
 
 #define MAX_CPUS 1024
 
-static uint64_t random_draws;
+static RUN uint64_t random_draws;
 
 bool identity_fill_random(uint64_t address, uint64_t len)
 {
     for (uint64_t done = 0; done < len; done += sizeof(uint64_t)) {
-        uint64_t bytes = mix_in(shared.launch.seed, random_draws++);
+        uint64_t bytes = mix_in(shared.setting.seed, random_draws++);
         if (!sys_copy((void *)(address + done), &bytes, MIN(sizeof bytes, len - done)))
             return false;
     }
@@ -22,19 +23,23 @@ bool identity_fill_random(uint64_t address, uint64_t len)
 
 bool identity_translate_pid(uint64_t *pid)
 {
-    bool is_own =
-        (uint32_t)*pid == 0 || (uint32_t)*pid == RF_FIRST_TID || fiber_find((uint32_t)*pid);
-    *pid = 0;
-    return is_own;
+    const struct fiber *thread = fiber_find((uint32_t)*pid);
+    const struct process *process = !(uint32_t)*pid ? self->process
+                                    : thread        ? thread->process
+                                                    : process_find((uint32_t)*pid);
+    if (!process || !process->threads)
+        return false;
+    *pid = process->host->real_pid;
+    return true;
 }
 
 long identity_open_cpu_list(uint64_t open_flags)
 {
     char text[16], *start = text + sizeof text;
     *--start = '\n';
-    for (uint32_t last = shared.launch.cpus - 1; last > 0; last /= 10)
+    for (uint32_t last = shared.setting.cpus - 1; last > 0; last /= 10)
         *--start = (char)('0' + last % 10);
-    if (shared.launch.cpus > 1)
+    if (shared.setting.cpus > 1)
         *--start = '-';
     *--start = '0';
     long fd = SYS(memfd_create, "cpus", open_flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
@@ -43,27 +48,9 @@ long identity_open_cpu_list(uint64_t open_flags)
     return fd;
 }
 
-long on_getpid(struct call *call)
-{
-    (void)call;
-    return RF_FIRST_TID;
-}
-
-long on_gettid(struct call *call)
-{
-    (void)call;
-    return fiber_tid(self);
-}
-
-long on_getppid(struct call *call)
-{
-    (void)call;
-    return RF_FIRST_TID - 1;
-}
-
 long on_getcpu(struct call *call)
 {
-    uint32_t cpu = self->index % shared.launch.cpus, node = 0;
+    uint32_t cpu = self->index % shared.setting.cpus, node = 0;
     if (call->arg[0] && !POKE(call->arg[0], &cpu))
         return -EFAULT;
     return !call->arg[1] || POKE(call->arg[1], &node) ? 0 : -EFAULT;
@@ -72,7 +59,7 @@ long on_getcpu(struct call *call)
 long on_sched_getaffinity(struct call *call)
 {
     uint64_t set[MAX_CPUS / 64] = { 0 };
-    uint32_t cpus = MIN(shared.launch.cpus, MAX_CPUS);
+    uint32_t cpus = MIN(shared.setting.cpus, MAX_CPUS);
     uint64_t size = ROUND_UP(cpus, 64) / 8;
     if ((uint32_t)call->arg[1] < size || call->arg[1] % sizeof *set)
         return -EINVAL;
@@ -109,11 +96,5 @@ long on_prlimit(struct call *call)
 {
     if (call->arg[2])
         run_spoil();
-    return sys_forward(call);
-}
-
-long on_process_vm(struct call *call)
-{
-    call->arg[0] = (uint64_t)SYS(getpid, 0);
     return sys_forward(call);
 }

@@ -1,22 +1,18 @@
-/* What a target can learn about itself and the machine that would differ from run to run: its ids,
- * its processors, free memory, and random bytes. Every run of a schedule gets the same answers. */
+/* What a target can learn about itself and the machine that would differ from run to run: its
+ * processors, free memory, and random bytes. Every run of a schedule gets the same answers. */
 #pragma once
 
 #include "agent/sys.h"
 
 bool identity_fill_random(uint64_t address, uint64_t len);
-/* Turns one of the target's own ids into what the kernel takes for "the caller". */
+/* Turns one of the run's own ids, or 0, into the real process's. */
 bool identity_translate_pid(uint64_t *pid);
 /* A new descriptor that reads as /sys/devices/system/cpu/online would. */
 long identity_open_cpu_list(uint64_t open_flags);
 
-long on_getpid(struct call *call);
-long on_gettid(struct call *call);
-long on_getppid(struct call *call);
 long on_getcpu(struct call *call);
 long on_sched_getaffinity(struct call *call);
 long on_getpriority(struct call *call);
 long on_getrandom(struct call *call);
 long on_sysinfo(struct call *call);
 long on_prlimit(struct call *call);
-long on_process_vm(struct call *call);

@@ -10,6 +10,7 @@
 #define RF_BASE 0x680000000000    /* the agent's code */
 #define RF_KEPT 0x680000100000    /* its variables that outlive a rewind */
 #define RF_REWOUND 0x680001800000 /* its variables that are rewound with the target */
+#define RF_COMMON 0x680003800000  /* its variables that all the processes of a run share */
 #define RF_SHARED 0x680004000000  /* struct rf_shared */
 #define RF_CACHE 0x680010000000   /* relocated code */
 #define RF_MODULES 0x680020000000 /* the program, the loader and libraries */
@@ -24,7 +25,7 @@
  * in this much room after its mirror. */
 #define RF_VENEER_SIZE 0x1000000
 
-#define RF_SCRATCH 0x680080000000 /* private and never rewound: fibers, arrival counts */
+#define RF_SCRATCH 0x680080000000 /* never rewound: fibers, arrival counts */
 #define RF_BULK 0x680200000000    /* struct rf_bulk, then the pristine pages */
 #define RF_PRISTINE 0x680300000000
 #define RF_BULK_END 0x681300000000
@@ -34,7 +35,9 @@
 #define RF_BRK 0x694000000000
 #define RF_STACKS 0x698000000000
 #define RF_MAPPINGS 0x6a8000000000
-#define RF_MAPPINGS_END 0x6f8000000000
+#define RF_MAPPINGS_END 0x6f7000000000
+#define RF_FAR_MODULES 0x6f7000000000 /* those that RF_MODULES has no room for */
+#define RF_FAR_MODULES_END 0x6f8000000000
 /* The first thread starts with its stack pointer here, whatever the size of its environment. */
 #define RF_FIRST_SP 0x6fc000000000
 

@@ -1,8 +1,10 @@
 #include "agent/memory.h"
 
+#include <asm/stat.h>
 #include <linux/mman.h>
 
 #include "agent/descriptor.h"
+#include "agent/process.h"
 #include "agent/range_set.h"
 #include "agent/record.h"
 #include "agent/run.h"
@@ -16,6 +18,7 @@
 #define SMALL_STACKS (RF_MAPPINGS - ((uint64_t)1 << 34))
 /* A thread library expects zeros for its control block, at the top of a stack. */
 #define CLEARED_STACK_TOP 0x4000
+#define ALIGNED_MODULE 0x200000
 #define LOW_MAPPINGS 0x50000000
 #define LOW_MAPPINGS_END 0x7fff0000
 
@@ -30,6 +33,10 @@ static KEPT struct range_set original, spares, loose;
 /* What was readable and writable at the snapshot, and the parts of it that the run has protected.
  * Unmapping such memory only protects it, so that rewind can have it back. */
 static KEPT struct range_set writable, protected;
+/* Shared mappings. Each `kind` is the location of the range's first byte. */
+static TABLE struct range_set shared_ranges;
+static RUN uint32_t shared_count;
+static KEPT struct range program, loader;
 static KEPT bool remapped;
 static KEPT struct growing_area brk_area;
 static uint64_t brk_size;
@@ -48,6 +55,64 @@ bool memory_grow(struct growing_area *area, uint64_t base, uint64_t end)
 void memory_claim(uint64_t start, uint64_t end)
 {
     range_set_add(&claimed, start, end);
+}
+
+void memory_note_program(const struct rf_launch *launch)
+{
+    program = (struct range){ .start = launch->program_start, .end = launch->program_end };
+    loader = (struct range){ .start = launch->loader_start, .end = launch->loader_end };
+}
+
+bool memory_is_library(uint64_t address)
+{
+    return address >= RF_MODULES && address < RF_MODULES_END &&
+           (address < program.start || address >= program.end);
+}
+
+uint64_t memory_location(uint64_t address)
+{
+    if (!address || address >= USER_SPACE_END)
+        return address;
+    const struct range *range =
+        shared_ranges.len ? range_set_find(&shared_ranges, address, address + 1) : NULL;
+    return range ? range->kind + (address - range->start)
+                 : address | (uint64_t)self->process->space << RF_PLACE_SPACE_SHIFT;
+}
+
+bool memory_may_conflict(uint64_t address)
+{
+    return self->process->has_rivals_within || RF_PLACE_KIND(memory_location(address));
+}
+
+static void note_shared(uint64_t start, uint64_t end, const struct call *call)
+{
+    struct stat file;
+    uint64_t object = ++shared_count, offset = 0;
+    if (!(call->arg[3] & MAP_ANONYMOUS) && SYS(fstat, call->arg[4], &file) == 0) {
+        object = descriptor_name_file(file.st_dev, file.st_ino) + (1 << 19);
+        offset = call->arg[5];
+    }
+    uint64_t location = RF_PLACE_SHARED + (object % (1 << 20) << 36) + offset % ((uint64_t)1 << 35);
+    range_set_insert(&shared_ranges,
+                     (struct range){ .start = start, .end = end, .kind = location });
+}
+
+static void forget_shared(uint64_t start, uint64_t end)
+{
+    for (const struct range *found;
+         shared_ranges.len && (found = range_set_find(&shared_ranges, start, end));) {
+        struct range whole = *found;
+        range_set_remove(&shared_ranges, whole.start, whole.end);
+        if (whole.start < start)
+            range_set_insert(
+                &shared_ranges,
+                (struct range){ .start = whole.start, .end = start, .kind = whole.kind });
+        if (whole.end > end)
+            range_set_insert(&shared_ranges,
+                             (struct range){ .start = end,
+                                             .end = whole.end,
+                                             .kind = whole.kind + (end - whole.start) });
+    }
 }
 
 void memory_note_snapshot(void)
@@ -145,16 +210,12 @@ static void note_unmapped(uint64_t start, uint64_t end)
 {
     range_set_remove(&claimed, start, end);
     range_set_remove(&loose, start, end);
+    forget_shared(start, end);
     forget_code(start, end);
 }
 
 static uint64_t place(uint64_t size, uint64_t flags)
 {
-    /* The loader asks for each library with MAP_DENYWRITE, which means nothing else today. */
-    uint64_t near =
-        flags & MAP_DENYWRITE ? range_set_first_gap(&claimed, RF_MODULES, RF_MODULES_END, size) : 0;
-    if (near)
-        return near;
     if (flags & MAP_32BIT)
         return range_set_first_gap(&claimed, LOW_MAPPINGS, LOW_MAPPINGS_END, size);
     if ((flags & MAP_STACK) && size <= SMALL_STACK)
@@ -206,6 +267,9 @@ static long map_at(uint64_t start, uint64_t size, const struct call *call, uint6
     forget_code(start, start + size);
     note_mapped(start, start + size);
     note_protection(start, start + size, arg[2]);
+    forget_shared(start, start + size);
+    if ((arg[3] & MAP_TYPE) != MAP_PRIVATE)
+        note_shared(start, start + size, call);
     if ((arg[2] & PROT_EXEC) && !(arg[3] & MAP_ANONYMOUS) && (arg[3] & MAP_TYPE) == MAP_PRIVATE) {
         range_set_add(&code, start, start + size);
         sys_ask(RF_ASK_MAPPED, start, arg[4], arg[5]);
@@ -217,6 +281,20 @@ static bool is_free(uint64_t start, uint64_t size)
 {
     return start + size <= USER_SPACE_END && !is_agents(start, start + size) &&
            !is_heap(start, start + size) && !range_set_find(&claimed, start, start + size);
+}
+
+/* A module has the same address in every process, so that all can share its relocated code. The
+ * loader maps one from its start, or first reserves room for it if it needs aligning. */
+static uint64_t place_module(const struct call *call, uint64_t size)
+{
+    bool is_anonymous = call->arg[3] & MAP_ANONYMOUS;
+    bool is_by_loader = (self->regs.rip >= loader.start && self->regs.rip < loader.end) ||
+                        (call->arg[3] & MAP_DENYWRITE);
+    if (!is_by_loader || (call->arg[3] & (MAP_TYPE | MAP_STACK)) != MAP_PRIVATE ||
+        (is_anonymous ? call->arg[2] != PROT_NONE || size < ALIGNED_MODULE : call->arg[5] != 0))
+        return 0;
+    uint64_t start = sys_ask(RF_ASK_PLACE, is_anonymous ? (uint64_t)-1 : call->arg[4], size, 0);
+    return start && is_free(start, size) ? start : 0;
 }
 
 long on_mmap(struct call *call)
@@ -238,12 +316,13 @@ long on_mmap(struct call *call)
         return -EEXIST;
     if (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE))
         return is_agents(hint, hint + size) ? -ENOMEM : map_at(hint, size, call, 0);
-    if (hint >= 0x10000 && is_free(PAGE_DOWN(hint), size)) {
+    if (hint >= 0x10000 && !overlaps(hint, hint + size, RF_MODULES, RF_MODULES_END) &&
+        is_free(PAGE_DOWN(hint), size)) {
         long result = map_at(PAGE_DOWN(hint), size, call, MAP_FIXED_NOREPLACE);
         if (result != -EEXIST)
             return result;
     }
-    uint64_t start = place(size, flags);
+    uint64_t start = place_module(call, size) ?: place(size, flags);
     if (!start)
         return -ENOMEM;
     return can_be_spare(call) ? map_spare(start, size, call) : map_at(start, size, call, MAP_FIXED);

@@ -16,6 +16,16 @@ bool memory_grow(struct growing_area *area, uint64_t base, uint64_t end);
 /* Notes a mapping that is already there. */
 void memory_claim(uint64_t start, uint64_t end);
 
+/* Where this process's program and loader are. */
+void memory_note_program(const struct rf_launch *launch);
+bool memory_is_library(uint64_t address);
+
+/* A name for the byte at `address` that is the same in every process that can reach it, and in no
+ * other. What is not memory keeps its name. */
+uint64_t memory_location(uint64_t address);
+/* Whether another thread, process or signal handler could reach it. */
+bool memory_may_conflict(uint64_t address);
+
 void memory_note_snapshot(void);
 /* Undoes the run's mappings. True if the kernel's have changed since the last rewind. */
 bool memory_rewind(void);

@@ -10,7 +10,7 @@ static KEPT uint8_t tail_at_snapshot[2][RF_OUTPUT_TAIL];
 
 bool output_write(int stream, uint64_t address, uint64_t len)
 {
-    uint64_t size = shared.launch.output_size;
+    uint64_t size = shared.setting.output_size;
     uint8_t *ring = BULK->output[stream];
     uint64_t skipped = len - MIN(len, size), written = shared.output_bytes[stream];
     if (size > RF_OUTPUT_TAIL && written + len > size)
@@ -38,7 +38,7 @@ void output_note_snapshot(void)
 void output_rewind(void)
 {
     for (int stream = 0; stream < 2; stream++) {
-        if (shared.output_bytes[stream] > shared.launch.output_size)
+        if (shared.output_bytes[stream] > shared.setting.output_size)
             memcpy(BULK->output[stream], tail_at_snapshot[stream],
                    MIN(bytes_at_snapshot[stream], RF_OUTPUT_TAIL));
         shared.output_bytes[stream] = bytes_at_snapshot[stream];

@@ -7,6 +7,7 @@
 #include "agent/descriptor.h"
 #include "agent/identity.h"
 #include "agent/probe.h"
+#include "agent/process.h"
 #include "agent/readiness.h"
 #include "agent/run.h"
 
@@ -47,7 +48,7 @@ static const char *redirect_proc(struct path_buffer *buffer)
 {
     uint64_t id;
     const char *rest = after_number(buffer->text, "/proc/", &id);
-    if (rest && id < RF_FIRST_TID)
+    if (rest && id != self->process->pid && id != self->tid)
         return NULL;
     rest = rest ? rest : text_after(buffer->text, "/proc/self");
     if (!rest)
@@ -70,7 +71,7 @@ static void note_change(const char *path)
     if (text_after(path, "/proc/") || (text_after(path, "/dev/") && !text_after(path, "/dev/shm/")))
         return;
     run_need_snapshot();
-    const char *rest = text_after(path, shared.launch.scratch_path);
+    const char *rest = text_after(path, shared.setting.scratch_path);
     /* A relative name may be in either. */
     if (*path != '/' || rest)
         run_result.flags |= RF_WROTE_SCRATCH;
@@ -147,6 +148,7 @@ long on_open(struct call *call)
     if (flags & (O_ACCMODE | O_CREAT | O_TRUNC))
         note_change(name.text);
     long fd = open_without_blocking(directory, arg[0], flags, is_creat ? arg[1] : arg[2]);
-    readiness_changed();
+    if (fd >= 0 && readiness_any_unsure())
+        readiness_changed(true);
     return descriptor_opened(fd, kind_of(name.text));
 }

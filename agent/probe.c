@@ -3,6 +3,7 @@
 #include "agent/clock.h"
 #include "agent/heap.h"
 #include "agent/hold.h"
+#include "agent/process.h"
 #include "agent/record.h"
 #include "agent/run.h"
 #include "agent/sched.h"
@@ -14,7 +15,7 @@
 #define MAX_RECORDING_STRIDE 0x10000
 #define OWN_STACK_SLACK 0x100 /* the red zone, and a little more */
 
-static KEPT uint32_t run_number, tally_count, armed_count;
+static COMMON uint32_t run_number, tally_count, armed_count;
 
 static uint32_t *bucket_of(uint32_t site, uint32_t thread)
 {
@@ -50,6 +51,8 @@ struct site_state *probe_watch(uint32_t site)
 void probe_start(const struct rf_plan *plan)
 {
     run_number++;
+    for (; armed_count > 0; armed_count--) /* of a run that was killed */
+        SCRATCH->sites[SCRATCH->armed[armed_count - 1]].tally = 0;
     for (; tally_count > 0; tally_count--)
         *bucket_of(SCRATCH->tallies[tally_count].site, SCRATCH->tallies[tally_count].thread) = 0;
     for (uint32_t i = 0; (plan->flags & RF_PLAN_RELOCATED) && i < shared.site_count; i++)
@@ -136,9 +139,10 @@ void probe_yield(void)
 
 static bool obey_plan(uint32_t site, const struct site_state *state, uint64_t arrival)
 {
-    if (state->first_watch && hold_arrive(site, arrival))
+    if (state->first_watch && self->process->is_perturbed && hold_arrive(site, arrival))
         return true;
-    if (state->is_step && walk_is_on() && walk_arrive(&shared.sites[site]))
+    if (state->is_step && walk_is_on() && self->process->is_perturbed &&
+        walk_arrive(&shared.sites[site]))
         return true;
     const struct rf_yield *yield = state->yield ? &shared.yields[state->yield - 1] : NULL;
     if (!yield || arrival % yield->period != 0)
@@ -188,7 +192,7 @@ void probe_access(uint64_t address, uint64_t size, enum rf_access access)
 {
     if (size == 0)
         return;
-    if (self->logs)
+    if (self->logs && self->process->is_perturbed)
         record_access(address, size, access, probe_is_own_stack(address));
     if (address - RF_HEAP < RF_HEAP_END - RF_HEAP && is_checked())
         heap_check(address, size, access);

@@ -3,6 +3,7 @@
 #include "agent/clock.h"
 #include "agent/descriptor.h"
 #include "agent/hold.h"
+#include "agent/host.h"
 #include "agent/sched.h"
 #include "agent/signals.h"
 #include "agent/socket.h"
@@ -12,7 +13,11 @@
 #define OUTSIDE_PATIENCE_MS 2000
 #define MAX_SELECTED 8192
 
-static struct list waiters;
+static RUN struct list waiters;
+/* What has happened that other processes have not been told of, and in which one, if just one. */
+static RUN enum { NEWS_NONE, NEWS_READ, NEWS_WRITTEN } news;
+static RUN const struct process *changer;
+static RUN uint32_t outside_rounds;
 
 enum wake readiness_wait(enum rf_wait wait, struct pollfd *polled, uint32_t count,
                          uint64_t deadline_ns)
@@ -20,18 +25,54 @@ enum wake readiness_wait(enum rf_wait wait, struct pollfd *polled, uint32_t coun
     struct pollfd first = { .fd = -1 };
     if (count)
         PEEK(&first, polled);
+    self->first_polled = first;
     self->polled = polled;
     self->polled_count = count;
     list_append(&waiters, &self->in_waiters);
     return sched_park(wait, (uint64_t)first.fd, deadline_ns);
 }
 
+/* Most wait for one descriptor, and one call serves all those. */
 static bool wake_ready(bool unsure_too)
 {
+    struct pollfd singles[64];
+    uint32_t count = 0, used = 0;
     bool woke = false;
     FIBER_EACH(fiber, &waiters, in_waiters)
-    {
-        if (fiber->polled ? SYS(poll, fiber->polled, fiber->polled_count, 0) != 0 : unsure_too) {
+        if (host_has(fiber) && fiber->polled_count == 1 && count < COUNT_OF(singles))
+            singles[count++] = fiber->first_polled;
+    if (count)
+        SYS(poll, singles, count, 0);
+    FIBER_EACH(fiber, &waiters, in_waiters) {
+        if (!host_has(fiber))
+            continue;
+        bool is_ready = fiber->polled_count == 1 && used < count ? singles[used++].revents
+                        : fiber->polled ? SYS(poll, fiber->polled, fiber->polled_count, 0) != 0
+                                        : unsure_too;
+        if (is_ready)
+            sched_wake(fiber, WAKE_WOKEN);
+        woke |= is_ready;
+    }
+    return woke;
+}
+
+void readiness_changed(bool may_unblock_readers)
+{
+    wake_ready(true);
+    if (!host_has_made_others())
+        return;
+    changer = news == NEWS_NONE || changer == self->process ? self->process : NULL;
+    news = MAX(news, may_unblock_readers ? NEWS_WRITTEN : NEWS_READ);
+}
+
+bool readiness_tell_others(bool even_for_reads)
+{
+    bool woke = false;
+    if (news < (even_for_reads ? NEWS_READ : NEWS_WRITTEN))
+        return false;
+    news = NEWS_NONE;
+    FIBER_EACH(fiber, &waiters, in_waiters) {
+        if (fiber->process != changer) {
             sched_wake(fiber, WAKE_WOKEN);
             woke = true;
         }
@@ -39,9 +80,19 @@ static bool wake_ready(bool unsure_too)
     return woke;
 }
 
-void readiness_changed(void)
+void readiness_tell(const struct process *process)
 {
-    wake_ready(true);
+    FIBER_EACH(fiber, &waiters, in_waiters)
+        if (fiber->process == process)
+            sched_wake(fiber, WAKE_WOKEN);
+}
+
+bool readiness_any_unsure(void)
+{
+    FIBER_EACH(fiber, &waiters, in_waiters)
+        if (!fiber->polled)
+            return true;
+    return false;
 }
 
 bool readiness_awaits_outside(void)
@@ -52,13 +103,18 @@ bool readiness_awaits_outside(void)
 bool readiness_settle(void)
 {
     if (!readiness_awaits_outside() || hold_any())
-        return wake_ready(false);
+        return false;
     uint64_t patience_ms =
         MIN(clock_left_until(clock_next_deadline()) / NS_PER_MS, OUTSIDE_PATIENCE_MS);
     for (uint64_t waited_ms = 0; !wake_ready(false); waited_ms++) {
         if (waited_ms == patience_ms)
             return false;
         SYS(poll, NULL, 0, 1);
+        if (host_has_made_others() && ++outside_rounds % OUTSIDE_PATIENCE_MS != 0) {
+            news = NEWS_READ;
+            changer = NULL;
+            return readiness_tell_others(true);
+        }
     }
     return true;
 }
@@ -93,9 +149,15 @@ long on_poll(struct call *call)
             return error;
     }
     for (uint32_t i = 0; self->logs && i < count && PEEK(&entry, &polled[i]); i++)
-        descriptor_use((uint64_t)entry.fd, false);
+        descriptor_watch((uint64_t)entry.fd, -1);
     struct call at_once = { __NR_poll, { call->arg[0], count, 0 } };
     return wait_until_ready(&at_once, count ? polled : &entry, count, deadline);
+}
+
+long on_epoll_ctl(struct call *call)
+{
+    descriptor_watch(call->arg[2], (int)call->arg[0]);
+    return sys_forward(call);
 }
 
 long on_epoll_wait(struct call *call)
@@ -151,7 +213,9 @@ static bool list_selected(uint8_t sets[3][MAX_SELECTED / 8], uint32_t limit, str
             wanted |= sets[i][fd / 8] >> fd % 8 & 1 ? events[i] : 0;
         if (wanted && *count == room)
             return false;
-        if (wanted && descriptor_use(fd, false))
+        if (wanted)
+            descriptor_watch(fd, -1);
+        if (wanted)
             polled[(*count)++] = (struct pollfd){ .fd = (int)fd, .events = (short)wanted };
     }
     return true;

@@ -1,5 +1,6 @@
 #include "agent/record.h"
 
+#include "agent/memory.h"
 #include "agent/run.h"
 
 /* While the log is shorter than `events`, a thread's first `arrivals` at a site are all logged.
@@ -17,7 +18,8 @@ static const struct {
 #define MAX_GAP 4
 
 static struct rf_event *unsettled;
-static uint64_t dither;
+static uint64_t unsettled_at;
+static RUN uint64_t dither;
 
 void record_start(void)
 {
@@ -53,7 +55,7 @@ struct rf_event *record_event(enum rf_event_kind kind, uint64_t address, uint64_
         return NULL;
     struct rf_event *event = &BULK->events[shared.event_count++];
     *event = (struct rf_event){
-        .address = address,
+        .address = kind == RF_EVENT_CREATE ? address : memory_location(address),
         .size = (uint32_t)MIN(size, UINT32_MAX),
         .site = self->site,
         .arrival = (uint32_t)self->arrival,
@@ -65,13 +67,15 @@ struct rf_event *record_event(enum rf_event_kind kind, uint64_t address, uint64_
     return event;
 }
 
-static void read_value(const struct rf_event *event, uint32_t *to)
+static void read_value(const struct rf_event *event, uint64_t address, uint32_t *to)
 {
-    sys_copy(to, (const void *)event->address, MIN(event->size, sizeof *to));
+    sys_copy(to, (const void *)address, MIN(event->size, sizeof *to));
 }
 
 void record_access(uint64_t address, uint64_t size, enum rf_access access, bool own_stack)
 {
+    if (!memory_may_conflict(address))
+        return;
     struct rf_event *event = record_event(RF_EVENT_ACCESS, address, size);
     if (!event)
         return;
@@ -79,7 +83,8 @@ void record_access(uint64_t address, uint64_t size, enum rf_access access, bool 
     event->own_stack = own_stack;
     if (RF_PLACE_KIND(address) || size > sizeof(uint64_t))
         return;
-    read_value(event, &event->before);
+    read_value(event, address, &event->before);
+    unsettled_at = address;
     event->after = event->before;
     if (access & RF_WRITE)
         unsettled = event;
@@ -88,6 +93,6 @@ void record_access(uint64_t address, uint64_t size, enum rf_access access, bool 
 void record_settle(void)
 {
     if (unsettled)
-        read_value(unsettled, &unsettled->after);
+        read_value(unsettled, unsettled_at, &unsettled->after);
     unsettled = NULL;
 }

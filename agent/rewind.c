@@ -3,10 +3,15 @@
 #include <linux/resource.h>
 
 #include "agent/descriptor.h"
+#include "agent/host.h"
 #include "agent/memory.h"
 #include "agent/output.h"
 
+extern uint8_t run_variables[], run_variables_end[];
+
 static KEPT uint64_t faults_at_last_scan;
+static KEPT uint8_t run_variables_at_snapshot[RF_PAGE];
+static KEPT struct process first_process_at_snapshot;
 
 static uint64_t count_faults(void)
 {
@@ -15,17 +20,31 @@ static uint64_t count_faults(void)
     return (uint64_t)(usage.ru_minflt + usage.ru_majflt);
 }
 
+static size_t size_of_run_variables(void)
+{
+    return (uint64_t)run_variables_end - (uint64_t)run_variables;
+}
+
 void rewind_note_snapshot(void)
 {
     memory_note_snapshot();
     descriptor_note_snapshot();
     output_note_snapshot();
+    memcpy(run_variables_at_snapshot, run_variables, size_of_run_variables());
+    first_process_at_snapshot = *process_first();
+}
+
+static void restore_shared(void)
+{
+    output_rewind();
+    memcpy(run_variables, run_variables_at_snapshot, size_of_run_variables());
+    *process_first() = first_process_at_snapshot;
 }
 
 void rewind_begin_runner(void)
 {
     descriptor_reset_offsets();
-    output_rewind();
+    restore_shared();
 }
 
 static void restore_pages(void)
@@ -43,8 +62,11 @@ static void restore_pages(void)
 
 void rewind_to_snapshot(void)
 {
-    descriptor_rewind();
-    output_rewind();
+    if (host_has_made_others()) {
+        sys_ask(RF_ASK_REAP, 0, 0, 0);
+        descriptor_reset_offsets();
+    }
+    restore_shared();
     bool remapped = memory_rewind();
     bool scan = remapped || count_faults() != faults_at_last_scan;
     if (scan)

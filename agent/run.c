@@ -3,17 +3,19 @@
 #include <linux/sched.h>
 
 #include "agent/clock.h"
+#include "agent/descriptor.h"
 #include "agent/futex.h"
 #include "agent/hold.h"
+#include "agent/host.h"
 #include "agent/probe.h"
 #include "agent/record.h"
 #include "agent/rewind.h"
 #include "agent/walk.h"
 
-uint32_t run_flags;
-struct rf_result run_result;
+RUN uint32_t run_flags;
+RUN struct rf_result run_result;
 
-static bool has_snapshot;
+static RUN bool has_snapshot;
 
 static KEPT bool leaving_for_snapshot;
 
@@ -46,13 +48,16 @@ void run_start(void)
 
 void run_spoil(void)
 {
-    if (has_snapshot)
+    if (has_snapshot && host_is_runner())
         run_result.flags |= RF_SPOILED;
 }
 
 static void describe(const struct fiber *fiber, struct rf_thread *thread)
 {
-    *thread = (struct rf_thread){ .regs = fiber->regs, .id = fiber->id, .state = fiber->state };
+    *thread = (struct rf_thread){ .regs = fiber->regs,
+                                  .id = fiber->id,
+                                  .state = fiber->state,
+                                  .real_pid = fiber->process->host->real_pid };
     if (fiber->state != RF_PARKED)
         return;
     thread->wait = fiber->wait;
@@ -71,14 +76,14 @@ uint32_t run_describe_threads(bool all)
     if (self->in_all.list == &fiber_all || fiber_all.len == 0)
         describe(self, &BULK->threads[count++]);
     FIBER_EACH(fiber, &fiber_all, in_all)
-    if (all && fiber != self)
-        describe(fiber, &BULK->threads[count++]);
+        if (all && fiber != self)
+            describe(fiber, &BULK->threads[count++]);
     return count;
 }
 
 static bool passed(enum rf_end end, const struct rf_ending *ending)
 {
-    return end == RF_END_EXIT && shared.launch.ok_exit[ending->code];
+    return end == RF_END_EXIT && shared.setting.ok_exit[ending->code];
 }
 
 void run_end(enum rf_end end, struct rf_ending ending)
@@ -91,6 +96,7 @@ void run_end(enum rf_end end, struct rf_ending ending)
     run_result.now_ns = clock_now_ns;
     run_result.threads = fiber_count_created();
     ending.site = self->site;
+    ending.in_child = !process_is_first(self->process);
     /* The daemon may want the threads of the run that it gets to look at. */
     uint32_t needs_daemon = RF_SPOILED | RF_WROTE_SCRATCH;
     struct rf_plan *plan = &shared.plans[shared.finished];
@@ -125,19 +131,23 @@ static void serve_as_template(void)
 
 void run_control(struct fiber *first)
 {
-    fiber_enter(first);
+    host_run(first);
     if (leaving_for_snapshot) {
         rewind_note_snapshot();
-        if (shared.launch.forks) {
+        if (shared.setting.forks) {
             serve_as_template();
             rewind_begin_runner();
         }
-        fiber_enter(fiber_restore_first());
+        host_become_runner();
+        host_run(fiber_restore_first());
     }
     for (;;) {
+        /* Now, so that no lock or port is held while the daemon looks, or tries the run elsewhere.
+         */
+        descriptor_rewind();
         if (shared.plans[shared.finished++].flags & RF_PLAN_LAST)
             sys_ask(RF_ASK_BATCH, 0, 0, 0);
         rewind_to_snapshot();
-        fiber_enter(fiber_restore_first());
+        host_run(fiber_restore_first());
     }
 }

@@ -1,5 +1,6 @@
 #include "agent/sched.h"
 
+#include "agent/client.h"
 #include "agent/clock.h"
 #include "agent/futex.h"
 #include "agent/hold.h"
@@ -23,11 +24,11 @@
 #define PERIODIC_TIMEOUTS 100
 #define JUMPS_PER_CHECK 64
 
-static struct list ready, sleepers;
-static struct link *last_urgent;
-static uint64_t idle_yields, unchanged_yields, clock_jumps;
-static uint64_t digests[16];
-static uint32_t digest_count;
+static RUN struct list ready, sleepers;
+static RUN struct link *last_urgent;
+static RUN uint64_t idle_yields, unchanged_yields, clock_jumps;
+static RUN uint64_t digests[16];
+static RUN uint32_t digest_count;
 
 void sched_note_progress(void)
 {
@@ -71,8 +72,7 @@ static void check_only_timers_run(void)
     if (!shared.time_limit_ns || clock_now_ns < shared.time_limit_ns + run_result.stall_ns)
         return;
     bool blocked = false;
-    FIBER_EACH(fiber, &fiber_all, in_all)
-    {
+    FIBER_EACH(fiber, &fiber_all, in_all) {
         if (fiber->state != RF_PARKED)
             continue;
         if (fiber->deadline != NEVER && fiber->timeouts < PERIODIC_TIMEOUTS)
@@ -86,11 +86,12 @@ static void check_only_timers_run(void)
 /* With no thread able to get further, lets the next thing happen. False if nothing is left. */
 static bool let_time_pass(void)
 {
-    if (readiness_settle())
+    if (readiness_settle() || client_start_if_due() || (!hold_any() && client_stop_server_if_due()))
         return true;
     uint64_t deadline = clock_next_deadline();
     if (hold_end_oldest_short_of(deadline))
         return true;
+    client_check_for_idle_server(deadline);
     if (deadline == NEVER)
         return false;
     if (++clock_jumps % JUMPS_PER_CHECK == 0)
@@ -104,8 +105,9 @@ void sched_run_others(void)
     record_settle();
     probe_end_turn();
     store_buffer_close();
+    readiness_tell_others(false);
     while (!ready.len) {
-        if (walk_choose_next() || let_time_pass())
+        if (readiness_tell_others(true) || walk_choose_next() || let_time_pass())
             continue;
         if (readiness_awaits_outside())
             run_refuse(RF_WAITS_OUTSIDE, 0);
@@ -141,8 +143,7 @@ void sched_wake(struct fiber *fiber, enum wake why)
 
 uint64_t sched_wake_sleepers(void)
 {
-    FIBER_EACH(fiber, &sleepers, in_sleepers)
-    {
+    FIBER_EACH(fiber, &sleepers, in_sleepers) {
         if (fiber->deadline > clock_now_ns)
             return fiber->deadline;
         sched_wake(fiber, WAKE_TIMED_OUT);
@@ -177,6 +178,17 @@ enum wake sched_park(enum rf_wait wait, uint64_t waits_on, uint64_t deadline_ns)
     return self->wake;
 }
 
+void sched_remove(struct fiber *fiber)
+{
+    if (last_urgent == &fiber->in_queue)
+        last_urgent = last_urgent->previous;
+    store_buffer_drain(fiber);
+    list_remove(&fiber->in_queue);
+    list_remove(&fiber->in_waiters);
+    list_remove(&fiber->in_sleepers);
+    fiber_delete(fiber);
+}
+
 void sched_end_thread(void)
 {
     hold_note_stop();
@@ -196,7 +208,7 @@ static void check_for_hang(void)
         if (digests[i] != digest)
             continue;
         FIBER_EACH(fiber, &ready, in_queue)
-        fiber->state = RF_SPINNING;
+            fiber->state = RF_SPINNING;
         end_stuck(RF_END_HANG);
     }
     digests[digest_count++ % COUNT_OF(digests)] = digest;
@@ -210,7 +222,7 @@ void sched_yield_turn(bool unchanged)
     sched_make_ready(self);
     hold_note_stop();
     if (unchanged_yields >= UNCHANGED_ROUNDS * ready.len) {
-        if (!let_time_pass())
+        if (!readiness_tell_others(true) && !let_time_pass())
             check_for_hang();
     } else if (idle_yields >= IDLE_ROUNDS * ready.len) {
         hold_end_oldest_short_of(clock_next_deadline());
@@ -221,7 +233,11 @@ void sched_yield_turn(bool unchanged)
 void sched_count_call(void)
 {
     hold_count_call();
-    if (++self->calls % CALLS_PER_TURN != 0 || !(ready.len || hold_any()))
+    if (++self->calls % CALLS_PER_TURN != 0)
+        return;
+    client_count_turn();
+    readiness_tell_others(true);
+    if (!ready.len && !hold_any())
         return;
     /* This yield says nothing about whether the thread is getting anywhere. */
     idle_yields++;

@@ -20,6 +20,8 @@ void sched_wake(struct fiber *fiber, enum wake why);
 /* Wakes the threads whose deadline has come, and returns the next deadline. */
 uint64_t sched_wake_sleepers(void);
 _Noreturn void sched_end_thread(void);
+/* Ends a thread that is not running, as its process exits or execs. */
+void sched_remove(struct fiber *fiber);
 
 /* `unchanged`: the thread is just as it was when it last yielded here. */
 void sched_yield_turn(bool unchanged);

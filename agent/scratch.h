@@ -1,5 +1,5 @@
-/* The agent's large working tables. They are private and never rewound, so each owner clears what
- * it used. */
+/* The agent's large working tables. All processes share them. They are never rewound, so each owner
+ * clears what it used. */
 #pragma once
 
 #include "agent/sys.h"

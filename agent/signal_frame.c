@@ -21,8 +21,7 @@ struct signal_frame {
     uint16_t cs, gs, fs, ss;
     uint64_t error, trap, old_mask, fault_address, vector_state, reserved[8];
     uint64_t mask;
-    struct signal_info info;
-    uint8_t info_rest[SIGINFO_SIZE - sizeof(struct signal_info)];
+    struct whole_signal_info whole;
 };
 
 _Static_assert(sizeof(struct signal_frame) == 440, "not the kernel's layout");
@@ -105,7 +104,7 @@ bool signal_frame_push(const struct signal_info *info, const struct signal_actio
         .fault_address = is_page_fault ? info->address : 0,
         .vector_state = vectors,
         .mask = mask_to_restore,
-        .info = *info,
+        .whole.info = *info,
     };
     for (size_t i = 0; i < COUNT_OF(frame_order); i++)
         frame.r[i] = regs->r[frame_order[i]];
@@ -118,7 +117,7 @@ bool signal_frame_push(const struct signal_info *info, const struct signal_actio
     regs->r[RF_RSP] = address;
     regs->r[RF_RAX] = 0;
     regs->r[RF_RDI] = (uint64_t)info->number;
-    regs->r[RF_RSI] = address + offsetof(struct signal_frame, info);
+    regs->r[RF_RSI] = address + offsetof(struct signal_frame, whole);
     regs->r[RF_RDX] = address + offsetof(struct signal_frame, context_flags);
     regs->rip = action->handler;
     regs->flags &= ~(uint64_t)FLAG_DIRECTION;

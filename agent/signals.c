@@ -5,8 +5,10 @@
 
 #include "agent/clock.h"
 #include "agent/probe.h"
+#include "agent/process.h"
 #include "agent/run.h"
 #include "agent/sched.h"
+#include "agent/signal_fd.h"
 #include "agent/signal_frame.h"
 #include "agent/store_buffer.h"
 
@@ -16,21 +18,30 @@
     (signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) | signal_bit(SIGWINCH) | \
      signal_bit(SIGSTOP) | signal_bit(SIGTSTP) | signal_bit(SIGTTIN) | signal_bit(SIGTTOU))
 
+#define CRASHES                                                                           \
+    (signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE) | \
+     signal_bit(SIGABRT) | signal_bit(SIGTRAP) | signal_bit(SIGSYS))
+
 struct pending {
     struct signal_info info;
+    struct process *process;
     struct fiber *receiver; /* NULL while every thread blocks a signal for the process */
     bool for_process;
 };
 
-static TABLE struct signal_action actions[SIGNAL_COUNT + 1];
-static TABLE struct pending queue[4096];
-static uint32_t queued;
+static COMMON struct pending queue[4096];
+static RUN uint32_t queued;
+
+static bool is_ignored_by(const struct process *process, int number)
+{
+    uint64_t handler = process->actions[number].handler;
+    return handler == (uint64_t)SIG_IGN ||
+           (handler == (uint64_t)SIG_DFL && (IGNORED_BY_DEFAULT & signal_bit(number)));
+}
 
 static bool is_ignored(int number)
 {
-    uint64_t handler = actions[number].handler;
-    return handler == (uint64_t)SIG_IGN ||
-           (handler == (uint64_t)SIG_DFL && (IGNORED_BY_DEFAULT & signal_bit(number)));
+    return is_ignored_by(self->process, number);
 }
 
 static bool accepts(const struct fiber *fiber, int number)
@@ -44,17 +55,18 @@ static void dequeue(const struct pending *entry)
     memmove(&queue[index], &queue[index + 1], (--queued - index) * sizeof *queue);
 }
 
-static struct fiber *choose_receiver(int number)
+static struct fiber *choose_receiver(const struct process *process, int number)
 {
     FIBER_EACH(fiber, &fiber_all, in_all)
-    if (accepts(fiber, number))
-        return fiber;
+        if (fiber->process == process && accepts(fiber, number))
+            return fiber;
     return NULL;
 }
 
 static void notify(const struct pending *entry)
 {
     struct fiber *receiver = entry->receiver;
+    signal_fd_notify(entry->process);
     if (!receiver || !accepts(receiver, entry->info.number))
         return;
     store_buffer_drain(receiver);
@@ -62,54 +74,65 @@ static void notify(const struct pending *entry)
         sched_wake(receiver, WAKE_INTERRUPTED);
 }
 
-long signals_send(struct fiber *to, struct signal_info info)
+long signals_send(struct process *process, struct fiber *to, struct signal_info info)
 {
-    struct fiber *receiver = to ? to : choose_receiver(info.number);
-    if (is_ignored(info.number) && receiver && !(receiver->mask & signal_bit(info.number)))
+    struct fiber *receiver = to ? to : choose_receiver(process, info.number);
+    if (is_ignored_by(process, info.number) && receiver &&
+        !(receiver->mask & signal_bit(info.number)))
         return 0;
     for (uint32_t i = 0; i < queued; i++) {
         const struct pending *entry = &queue[i];
         bool merges =
             info.number < SIGRTMIN || (info.code == SI_TIMER && entry->info.code == SI_TIMER &&
                                        entry->info.timer == info.timer);
-        if (merges && entry->info.number == info.number &&
+        if (merges && entry->process == process && entry->info.number == info.number &&
             (to ? entry->receiver == to && !entry->for_process : entry->for_process))
             return 1;
     }
     if (queued == COUNT_OF(queue))
         return -EAGAIN;
-    queue[queued] = (struct pending){ info, receiver, !to };
+    queue[queued] = (struct pending){ info, process, receiver, !to };
     notify(&queue[queued++]);
     return 0;
 }
 
-static struct signal_info from_self(uint64_t number, int code)
+struct signal_info signals_from_self(uint64_t number, int code)
 {
-    return (struct signal_info){
-        .number = (int)number, .code = code, .pid = RF_FIRST_TID, .uid = (uint32_t)SYS(getuid, 0)
-    };
+    return (struct signal_info){ .number = (int)number,
+                                 .code = code,
+                                 .pid = self->process->pid,
+                                 .uid = (uint32_t)SYS(getuid, 0) };
+}
+
+void signals_log(const struct process *process, int number, enum rf_access access)
+{
+    probe_access(RF_PLACE_SIGNAL + ((uint64_t)process->space << 32) + 8 * (uint64_t)number, 8,
+                 access);
 }
 
 void signals_send_to_self(int number)
 {
-    signals_send(self, from_self((uint64_t)number, SI_USER));
+    signals_send(self->process, self, signals_from_self((uint64_t)number, SI_USER));
 }
 
 static _Noreturn void die_of(const struct signal_info *info)
 {
     bool is_fault = info->code > 0;
-    run_end(RF_END_SIGNAL, (struct rf_ending){ .code = (uint32_t)info->number,
-                                               .detail = is_fault ? (uint32_t)info->code : 0,
-                                               .address = is_fault ? info->address : 0 });
+    struct rf_ending ending = { .code = (uint32_t)info->number,
+                                .detail = is_fault ? (uint32_t)info->code : 0,
+                                .address = is_fault ? info->address : 0 };
+    if (CRASHES & signal_bit(info->number))
+        process_crash(RF_END_SIGNAL, ending, info->number);
+    process_die(info->number);
 }
 
 static void enter_handler(const struct signal_info *info)
 {
-    struct signal_action action = actions[info->number];
+    struct signal_action action = self->process->actions[info->number];
     if (action.handler == (uint64_t)SIG_DFL)
         die_of(info);
     if (action.flags & SA_RESETHAND)
-        actions[info->number].handler = (uint64_t)SIG_DFL;
+        self->process->actions[info->number].handler = (uint64_t)SIG_DFL;
     uint64_t outer_mask = self->mask_is_temporary ? self->saved_mask : self->mask;
     self->mask_is_temporary = false;
     store_buffer_close();
@@ -135,7 +158,7 @@ static const struct pending *find_pending(uint64_t set)
     const struct pending *found = NULL;
     for (uint32_t i = 0; i < queued; i++) {
         const struct pending *entry = &queue[i];
-        if ((entry->receiver == self || !entry->receiver) &&
+        if ((entry->receiver == self || (!entry->receiver && entry->process == self->process)) &&
             (set & signal_bit(entry->info.number)) &&
             (!found || entry->info.number < found->info.number))
             found = entry;
@@ -152,7 +175,7 @@ bool signals_restart_calls(void)
 {
     const struct pending *entry = find_pending(~self->mask);
     return !entry || is_ignored(entry->info.number) ||
-           (actions[entry->info.number].flags & SA_RESTART);
+           (self->process->actions[entry->info.number].flags & SA_RESTART);
 }
 
 bool signals_deliver(void)
@@ -182,7 +205,7 @@ void signals_set_mask(uint64_t mask)
     for (uint32_t i = 0; i < queued; i++) {
         struct pending *entry = &queue[i];
         if (entry->for_process && entry->receiver == self && !accepts(self, entry->info.number)) {
-            entry->receiver = choose_receiver(entry->info.number);
+            entry->receiver = choose_receiver(self->process, entry->info.number);
             notify(entry);
         }
     }
@@ -209,18 +232,43 @@ void signals_forget_thread(void)
             dequeue(&queue[i]);
 }
 
+void signals_forget_process(bool keeps_pending)
+{
+    for (uint32_t i = queued; i-- > 0;) {
+        if (queue[i].process != self->process)
+            continue;
+        if (keeps_pending && (queue[i].for_process || queue[i].receiver == self))
+            queue[i].receiver = self;
+        else
+            dequeue(&queue[i]);
+    }
+}
+
+bool signals_take(uint64_t set, struct signal_info *info)
+{
+    const struct pending *entry = find_pending(set);
+    if (entry && info) {
+        *info = entry->info;
+        dequeue(entry);
+    }
+    return entry;
+}
+
 long on_rt_sigaction(struct call *call)
 {
     int number = (int)call->arg[0];
     if (number < 1 || number > SIGNAL_COUNT || (call->arg[1] && (UNBLOCKABLE & signal_bit(number))))
         return -EINVAL;
-    struct signal_action old = actions[number], new = old;
+    struct signal_action old = self->process->actions[number], new = old;
     if (call->arg[1] && !PEEK(&new, call->arg[1]))
         return -EFAULT;
-    probe_access(RF_PLACE_SIGNAL + 8 * (uint64_t)number, 8, call->arg[1] ? RF_WRITE : RF_READ);
-    actions[number] = new;
+    signals_log(self->process, number, call->arg[1] ? RF_WRITE : RF_READ);
+    /* A shell's handlers, say, are not what the user is testing. */
+    self->process->has_rivals_within |=
+        new.handler > (uint64_t)SIG_IGN && !self->process->is_client;
+    self->process->actions[number] = new;
     for (uint32_t i = queued; call->arg[1] && is_ignored(number) && i-- > 0;)
-        if (queue[i].info.number == number)
+        if (queue[i].process == self->process && queue[i].info.number == number)
             dequeue(&queue[i]);
     return !call->arg[2] || POKE(call->arg[2], &old) ? 0 : -EFAULT;
 }
@@ -245,7 +293,8 @@ long on_rt_sigpending(struct call *call)
 {
     uint64_t set = 0;
     for (uint32_t i = 0; i < queued; i++)
-        if (queue[i].for_process || queue[i].receiver == self)
+        if (queue[i].process == self->process &&
+            (queue[i].for_process || queue[i].receiver == self))
             set |= signal_bit(queue[i].info.number) & self->mask;
     return POKE(call->arg[0], &set) ? 0 : -EFAULT;
 }
@@ -278,70 +327,8 @@ long on_rt_sigtimedwait(struct call *call)
         why = sched_park(RF_WAIT_SIGNAL, 0, deadline);
         self->awaited = 0;
     }
-    const struct pending *entry = find_pending(set);
-    if (!entry)
+    struct whole_signal_info whole = { 0 };
+    if (!signals_take(set, &whole.info))
         return why == WAKE_TIMED_OUT ? -EAGAIN : -EINTR;
-    struct {
-        struct signal_info info;
-        uint8_t rest[SIGINFO_SIZE - sizeof(struct signal_info)];
-    } whole = { .info = entry->info };
-    dequeue(entry);
     return !call->arg[1] || POKE(call->arg[1], &whole) ? whole.info.number : -EFAULT;
-}
-
-/* `tid` 0 is the process. The target sees no process but its own. */
-static long send_checked(uint64_t pid, uint64_t tid, struct signal_info info)
-{
-    struct fiber *to = tid ? fiber_find((uint32_t)tid) : NULL;
-    if (info.number < 0 || info.number > SIGNAL_COUNT)
-        return -EINVAL;
-    if ((int)pid != RF_FIRST_TID || (tid && !to))
-        return -ESRCH;
-    if (info.number == 0)
-        return 0;
-    probe_access(RF_PLACE_SIGNAL + 8 * (uint64_t)info.number, 8, RF_READ);
-    long result = signals_send(to, info);
-    return MIN(result, 0);
-}
-
-long on_kill(struct call *call)
-{
-    int pid = (int)call->arg[0];
-    if (pid == RF_FIRST_TID - 1) /* the parent */
-        return call->arg[1] ? -EPERM : 0;
-    return send_checked(pid == 0 || pid == -RF_FIRST_TID ? RF_FIRST_TID : call->arg[0], 0,
-                        from_self(call->arg[1], SI_USER));
-}
-
-long on_tkill(struct call *call)
-{
-    if ((int)call->arg[0] <= 0)
-        return -EINVAL;
-    return send_checked(RF_FIRST_TID, call->arg[0], from_self(call->arg[1], SI_TKILL));
-}
-
-long on_tgkill(struct call *call)
-{
-    if ((int)call->arg[1] <= 0)
-        return -EINVAL;
-    return send_checked(call->arg[0], call->arg[1], from_self(call->arg[2], SI_TKILL));
-}
-
-static long send_with_info(uint64_t pid, uint64_t tid, uint64_t number, uint64_t address)
-{
-    struct signal_info info;
-    if (!PEEK(&info, address))
-        return -EFAULT;
-    info.number = (int)number;
-    return send_checked(pid, tid, info);
-}
-
-long on_rt_sigqueueinfo(struct call *call)
-{
-    return send_with_info(call->arg[0], 0, call->arg[1], call->arg[2]);
-}
-
-long on_rt_tgsigqueueinfo(struct call *call)
-{
-    return send_with_info(call->arg[0], call->arg[1], call->arg[2], call->arg[3]);
 }

@@ -23,7 +23,10 @@ struct signal_info {
     uint64_t rest[2];
 };
 
-#define SIGINFO_SIZE 128
+struct whole_signal_info {
+    struct signal_info info;
+    uint8_t rest[128 - sizeof(struct signal_info)];
+};
 
 /* As rt_sigaction takes it. */
 struct signal_action {
@@ -36,7 +39,10 @@ static inline uint64_t signal_bit(int number)
 }
 
 /* To a thread, or with NULL to the process. 1 if such a signal was pending already. */
-long signals_send(struct fiber *to, struct signal_info info);
+long signals_send(struct process *process, struct fiber *to, struct signal_info info);
+struct signal_info signals_from_self(uint64_t number, int code);
+/* Logs a use of the process's action for this signal. */
+void signals_log(const struct process *process, int number, enum rf_access access);
 void signals_send_to_self(int number);
 void signals_raise_fault(const struct rf_fault *fault);
 
@@ -50,6 +56,10 @@ void signals_set_mask(uint64_t mask);
 /* For ppoll and the like: the mask at `address`, if not null, holds until the call has returned. */
 long signals_mask_for_call(uint64_t address);
 void signals_forget_thread(void);
+/* The running thread's process ends, or with `keeps_pending`, execs. */
+void signals_forget_process(bool keeps_pending);
+/* Whether one of `set` is pending for the running thread. With `info`, it is taken. */
+bool signals_take(uint64_t set, struct signal_info *info);
 
 long on_rt_sigaction(struct call *call);
 long on_rt_sigprocmask(struct call *call);
@@ -57,8 +67,3 @@ long on_rt_sigpending(struct call *call);
 long on_rt_sigsuspend(struct call *call);
 long on_rt_sigtimedwait(struct call *call);
 long on_pause(struct call *call);
-long on_kill(struct call *call);
-long on_tkill(struct call *call);
-long on_tgkill(struct call *call);
-long on_rt_sigqueueinfo(struct call *call);
-long on_rt_tgsigqueueinfo(struct call *call);

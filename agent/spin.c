@@ -22,8 +22,8 @@ static const uint8_t periods[] = {
     31, 37, 41, 43, 47, 53, 59, 67, 71, 73, 79, 83, 89, 97, 101, 103
 };
 
-static uint64_t work_at_start;
-static uint32_t samples, last_move; /* last_move: the sample at which an address last changed */
+static RUN uint64_t work_at_start;
+static RUN uint32_t samples, last_move; /* last_move: the sample at which an address last changed */
 
 void spin_end_turn(void)
 {
@@ -105,8 +105,7 @@ static void report_long_turn(void)
 void spin_stop_run(void)
 {
     shared.wanted_count = 0;
-    FIBER_EACH(fiber, &fiber_all, in_all)
-    {
+    FIBER_EACH(fiber, &fiber_all, in_all) {
         uint32_t site = fiber->last_locked_site;
         if (sched_has_ready() && fiber->state <= RF_READY && site && !probe_is_yield_site(site) &&
             shared.wanted_count < COUNT_OF(periods))

@@ -5,12 +5,11 @@
 #include <linux/prctl.h>
 #include <linux/resource.h>
 
-#include "agent/descriptor.h"
-#include "agent/fiber.h"
+#include "agent/child.h"
+#include "agent/host.h"
 #include "agent/identity.h"
 #include "agent/memory.h"
 #include "agent/run.h"
-#include "agent/scratch.h"
 
 #define HWCAP2_FSGSBASE 2
 #define MAX_STACK_SIZE ((uint64_t)1 << 30)
@@ -34,12 +33,11 @@ static long map_shared(uint64_t start, uint64_t end, int protection)
 
 static void map_own_memory(void)
 {
-    if (sys_failed(map_shared(RF_SHARED, RF_CACHE, PROT_READ | PROT_WRITE)))
+    if (sys_failed(map_shared(RF_COMMON, RF_CACHE, PROT_READ | PROT_WRITE)))
         __builtin_trap();
     must(map_shared(RF_CACHE, RF_MODULES, PROT_READ | PROT_EXEC));
-    must(map_shared(RF_BULK, RF_BULK_END, PROT_READ | PROT_WRITE));
-    must(sys_map_zeros(RF_SCRATCH, sizeof *SCRATCH, PROT_READ | PROT_WRITE));
-    must(sys_map_zeros(RF_MODULES_END, RF_MIRROR_END - RF_MODULES_END, PROT_READ | PROT_EXEC));
+    must(map_shared(RF_MODULES_END, RF_MIRROR_END, PROT_READ | PROT_EXEC));
+    must(map_shared(RF_SCRATCH, RF_BULK_END, PROT_READ | PROT_WRITE));
     const struct rf_launch *launch = &shared.launch;
     if (launch->low_mirror) {
         must(sys_map_zeros(launch->low_mirror, launch->low_mirror_size, PROT_READ | PROT_EXEC));
@@ -140,12 +138,18 @@ void start_agent(void)
     fiber_init(build_stack());
     must(SYS(prctl, PR_SET_TSC, PR_TSC_SIGSEGV));
 
-    struct fiber *first = self = fiber_new(THREAD_MAIN);
-    descriptor_init();
-    first->regs.r[RF_RSP] = first->stack_top = RF_FIRST_SP;
-    first->regs.rip = shared.launch.entry;
-    first->regs.flags = 0x202;
+    memory_note_program(&shared.launch);
+
+    bool joins = shared.launch.joins;
+    struct fiber *first = joins ? child_finish_exec() : process_begin_first();
+    first->process->is_perturbed = shared.launch.is_perturbed;
+    first->process->is_foreign = shared.launch.is_foreign;
+    first->regs =
+        (struct rf_regs){ .r[RF_RSP] = RF_FIRST_SP, .rip = shared.launch.entry, .flags = 0x202 };
+    first->stack_top = RF_FIRST_SP;
     SYS(prctl, PR_GET_NAME, first->name);
     sys_ask(RF_ASK_STARTED, 0, 0, 0);
+    if (joins)
+        host_serve(first->state == RF_RUNNING ? first : NULL);
     run_control(first);
 }

@@ -1,5 +1,6 @@
 #include "agent/store_buffer.h"
 
+#include "agent/host.h"
 #include "agent/probe.h"
 
 /* Every x86 processor buffers more stores than this. */
@@ -10,9 +11,9 @@ struct store {
     uint64_t bytes; /* whichever of the old and new value is not in memory now */
 };
 
-static struct store stores[MAX_STORES];
-static uint32_t store_count, owner;
-static const struct fiber *filling, *hiding;
+static COMMON struct store stores[MAX_STORES];
+static RUN uint32_t store_count, owner;
+static RUN const struct fiber *filling, *hiding;
 
 void store_buffer_open(uint32_t slowdown)
 {
@@ -70,7 +71,7 @@ bool store_buffer_is_hiding(const struct fiber *fiber)
 
 void store_buffer_drain(const struct fiber *fiber)
 {
-    if (!hiding || (fiber && fiber != hiding))
+    if (!hiding || (fiber && fiber != hiding) || !host_has(hiding))
         return;
     hiding = NULL;
     for (uint32_t i = 0; i < store_count; i++)

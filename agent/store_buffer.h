@@ -17,5 +17,5 @@ void store_buffer_close(void);
 /* The running thread is now held by this slowdown. */
 void store_buffer_hide(uint32_t slowdown);
 bool store_buffer_is_hiding(const struct fiber *fiber);
-/* Makes the stores of `fiber`, or with NULL of any thread, visible. */
+/* Makes the stores of `fiber`, or with NULL of any thread, visible, if they are in this process. */
 void store_buffer_drain(const struct fiber *fiber);

@@ -9,8 +9,13 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Variables are rewound with the target unless marked KEPT. TABLE keeps a large one out of the way.
- */
+/* A variable belongs to one process and is rewound with it, unless marked:
+ *   TABLE   the same, but large, so kept out of the way
+ *   KEPT    one process's, and not rewound
+ *   RUN     shared by all the run's processes, and rewound; these must stay few
+ *   COMMON  shared, and not rewound */
+#define RUN __attribute__((section(".bss.run")))
+#define COMMON __attribute__((section(".bss.common")))
 #define KEPT __attribute__((section(".bss.kept")))
 #define TABLE __attribute__((section(".bss.table")))
 

@@ -1,5 +1,6 @@
 #include "agent/syscalls.h"
 
+#include "agent/child.h"
 #include "agent/clock.h"
 #include "agent/descriptor.h"
 #include "agent/file_control.h"
@@ -7,10 +8,13 @@
 #include "agent/identity.h"
 #include "agent/memory.h"
 #include "agent/path.h"
+#include "agent/process.h"
 #include "agent/readiness.h"
 #include "agent/run.h"
 #include "agent/sched.h"
+#include "agent/signal_fd.h"
 #include "agent/signal_frame.h"
+#include "agent/signal_sending.h"
 #include "agent/signals.h"
 #include "agent/socket.h"
 #include "agent/store_buffer.h"
@@ -79,8 +83,12 @@ static long apply_rule(const struct rule *rule, struct call *call)
     long result = rule->flags & SC_PATHS ? call_with_paths(rule, call) : rule->handler(call);
     if (rule->flags & SC_NEW_FD)
         descriptor_opened(result, 0);
-    if (rule->flags & SC_CHANGES)
-        readiness_changed();
+    bool is_plain_file =
+        (rule->flags & SC_FD) && call->number != __NR_flock && !descriptor_may_block(call->arg[0]);
+    bool only_takes =
+        rule->handler == on_read || rule->handler == on_epoll_wait || rule->handler == on_accept;
+    if ((rule->flags & SC_CHANGES) && !is_plain_file && !(only_takes && result <= 0))
+        readiness_changed(!only_takes);
     return result;
 }
 
@@ -90,7 +98,7 @@ static long serve(const struct rule *rule, struct call *call)
     run_trace((uint64_t)call->number);
     if (!(rule->flags & SC_IDLE))
         sched_note_progress();
-    clock_advance(shared.launch.tick_ns);
+    clock_advance(shared.setting.tick_ns);
     long result = apply_rule(rule, call);
     sched_count_call();
     return result;

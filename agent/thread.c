@@ -5,6 +5,7 @@
 #include <linux/prctl.h>
 #include <linux/sched.h>
 
+#include "agent/child.h"
 #include "agent/futex.h"
 #include "agent/probe.h"
 #include "agent/record.h"
@@ -15,82 +16,51 @@
 
 #define SHARES_EVERYTHING (CLONE_VM | CLONE_THREAD | CLONE_SIGHAND | CLONE_FILES)
 
-static uint8_t first_thread_status;
-
-static void inherit(struct fiber *child, uint64_t stack)
+struct fiber *thread_create(struct process *process, const struct call *call)
 {
+    uint64_t flags = call->arg[0], stack = call->arg[1];
+    run_start();
+    struct fiber *child = fiber_new(thread_id_child(self->id, ++self->children), process);
+    if (!child)
+        run_refuse(RF_TOO_MANY_THREADS, call->number);
     child->regs = self->regs;
     child->regs.r[RF_RAX] = 0;
     child->regs.r[RF_RCX] = child->regs.rip += 2; /* past the `syscall` */
     child->regs.r[RF_R11] = child->regs.flags;
-    if (stack)
-        child->regs.r[RF_RSP] = stack;
-    child->stack_top = child->regs.r[RF_RSP];
-    child->fs_base = self->fs_base;
+    child->regs.r[RF_RSP] = stack ? stack : self->regs.r[RF_RSP];
+    child->stack_top = stack ? stack : self->stack_top;
+    child->fs_base = flags & CLONE_SETTLS ? call->arg[4] : self->fs_base;
     child->mask = self->mask;
+    child->set_tid = flags & CLONE_CHILD_SETTID ? call->arg[3] : 0;
+    child->clear_tid = flags & CLONE_CHILD_CLEARTID ? call->arg[3] : 0;
     __builtin_memcpy(child->name, self->name, sizeof child->name);
+    if (flags & CLONE_PARENT_SETTID)
+        POKE(call->arg[2], &child->tid);
+    record_event(RF_EVENT_CREATE, child->id, child->index);
+    sched_make_ready(child);
+    return child;
 }
 
 long on_clone(struct call *call)
 {
-    uint64_t flags = call->arg[0];
-    if ((flags & SHARES_EVERYTHING) != SHARES_EVERYTHING)
-        return on_fork(call);
-    run_start();
-    struct fiber *child = fiber_new(thread_id_child(self->id, ++self->children));
-    if (!child)
-        run_refuse(RF_TOO_MANY_THREADS, call->number);
-    uint32_t tid = fiber_tid(child);
-    inherit(child, call->arg[1]);
-    if (flags & CLONE_SETTLS)
-        child->fs_base = call->arg[4];
-    if (flags & CLONE_PARENT_SETTID)
-        POKE(call->arg[2], &tid);
-    if (flags & CLONE_CHILD_SETTID)
-        POKE(call->arg[3], &tid);
-    if (flags & CLONE_CHILD_CLEARTID)
-        child->clear_tid = call->arg[3];
-    record_event(RF_EVENT_CREATE, child->id, child->index);
-    sched_make_ready(child);
-    return tid;
-}
-
-long on_fork(struct call *call)
-{
-    run_refuse(RF_CHILD_PROCESS, call->number);
-}
-
-/* Until the snapshot there is nothing to carry over, so a wrapper may become the real program. */
-long on_execve(struct call *call)
-{
-    if (run_has_snapshot())
-        run_refuse(RF_LATE_EXEC, call->number);
-    return sys_forward(call);
-}
-
-long on_wait(struct call *call)
-{
-    (void)call;
-    return -ECHILD;
-}
-
-static _Noreturn void end_process(uint8_t status)
-{
-    record_event(RF_EVENT_EXIT, 0, fiber_all.len - 1);
-    run_end(RF_END_EXIT, (struct rf_ending){ .code = status });
+    if ((call->arg[0] & SHARES_EVERYTHING) != SHARES_EVERYTHING)
+        return child_clone(call);
+    self->process->has_rivals_within = true;
+    return thread_create(self->process, call)->tid;
 }
 
 long on_exit_group(struct call *call)
 {
-    end_process((uint8_t)call->arg[0]);
+    process_exit((uint8_t)call->arg[0]);
 }
 
 long on_exit(struct call *call)
 {
-    if (self->id == THREAD_MAIN)
-        first_thread_status = (uint8_t)call->arg[0];
-    if (fiber_all.len == 1)
-        end_process(first_thread_status);
+    struct process *process = self->process;
+    if (self->tid == process->pid)
+        process->first_thread_status = (uint8_t)call->arg[0];
+    if (process->threads == 1)
+        process_exit(process->first_thread_status);
     record_event(RF_EVENT_END, self->clear_tid, 0);
     futex_abandon_robust_locks();
     signals_forget_thread();
@@ -100,10 +70,16 @@ long on_exit(struct call *call)
     sched_end_thread();
 }
 
+long on_gettid(struct call *call)
+{
+    (void)call;
+    return self->tid;
+}
+
 long on_set_tid_address(struct call *call)
 {
     self->clear_tid = call->arg[0];
-    return fiber_tid(self);
+    return self->tid;
 }
 
 long on_set_robust_list(struct call *call)

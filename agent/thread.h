@@ -1,12 +1,13 @@
 /* Making and ending threads, and what the kernel keeps for each. */
 #pragma once
 
-#include "agent/sys.h"
+#include "agent/process.h"
+
+/* A copy of the running thread, ready to return from `call`, which has clone's arguments. */
+struct fiber *thread_create(struct process *process, const struct call *call);
 
 long on_clone(struct call *call);
-long on_fork(struct call *call);
-long on_execve(struct call *call);
-long on_wait(struct call *call);
+long on_gettid(struct call *call);
 long on_exit(struct call *call);
 long on_exit_group(struct call *call);
 long on_set_tid_address(struct call *call);

@@ -5,16 +5,20 @@
 
 #include "agent/clock.h"
 #include "agent/descriptor.h"
+#include "agent/host.h"
 #include "agent/readiness.h"
 #include "agent/run.h"
 #include "agent/signals.h"
 
-#define INTERVAL_TIMERS 3 /* ITIMER_REAL, ITIMER_VIRTUAL and ITIMER_PROF come first */
+#define INTERVAL_TIMERS 3 /* ITIMER_REAL, ITIMER_VIRTUAL and ITIMER_PROF */
 
 enum timer_kind { TIMER_UNUSED, TIMER_SILENT, TIMER_SIGNALS, TIMER_DESCRIPTOR };
 
 struct timer {
     enum timer_kind kind;
+    struct process *process;
+    int id;               /* as timer_create gave it; below 0 for an interval timer */
+    uint64_t undelivered; /* expiries that came while another process ran */
     bool is_set;
     int clock, signal, fd;
     uint32_t tid; /* to signal, or 0 for the process */
@@ -26,28 +30,38 @@ struct interval_value { /* struct itimerval */
     time_value it_interval, it_value;
 };
 
-static TABLE struct timer timers[1024];
-static uint32_t timer_end; /* none is in use from here on */
+static COMMON struct timer timers[1024];
+static RUN uint32_t timer_end; /* none is in use from here on */
+
+void timer_deliver(void)
+{
+    for (struct timer *timer = timers; timer < timers + timer_end; timer++) {
+        if (timer->undelivered && host_is(timer->process->host)) {
+            SYS(write, timer->fd, &timer->undelivered, sizeof timer->undelivered);
+            timer->undelivered = 0;
+        }
+    }
+}
 
 static void fire(struct timer *timer, uint64_t expiries)
 {
-    uint32_t index = (uint32_t)(timer - timers);
     if (timer->kind == TIMER_DESCRIPTOR) {
-        SYS(write, timer->fd, &expiries, sizeof expiries);
-        readiness_changed();
+        timer->undelivered += expiries;
+        timer_deliver();
+        readiness_tell(timer->process);
         return;
     }
     struct fiber *to = timer->tid ? fiber_find(timer->tid) : NULL;
     struct signal_info info = { .number = timer->signal, .code = SI_KERNEL };
-    if (index >= INTERVAL_TIMERS)
+    if (timer->id >= 0)
         info = (struct signal_info){ .number = timer->signal,
                                      .code = SI_TIMER,
-                                     .timer = index - INTERVAL_TIMERS,
+                                     .timer = (uint32_t)timer->id,
                                      .overrun = (uint32_t)expiries - 1,
                                      .value = timer->value };
     if (timer->tid && !to)
         return;
-    bool merged = signals_send(to, info) == 1;
+    bool merged = signals_send(timer->process, to, info) == 1;
     timer->overrun = (uint32_t)expiries + (merged ? timer->overrun : (uint32_t)-1);
 }
 
@@ -94,16 +108,33 @@ static uint64_t time_left_ns(const struct timer *timer)
 /* A `value_ns` of 0 disarms it. */
 static void set(struct timer *timer, uint64_t value_ns, uint64_t interval_ns, int clock)
 {
-    if (value_ns && timer->kind != TIMER_SILENT) {
-        run_need_snapshot();
+    if (value_ns && timer->kind != TIMER_SILENT)
         run_start();
-    }
     timer->is_set = value_ns != 0;
     timer->interval_ns = interval_ns;
     timer->deadline = clock_deadline_of(value_ns, clock);
-    timer_end = MAX(timer_end, (uint32_t)(timer - timers) + 1);
     if (timer->is_set && timer->deadline != NEVER)
         clock_expect(timer->deadline);
+}
+
+static struct timer *find_unused(void)
+{
+    struct timer *timer = timers;
+    while (timer < timers + timer_end && timer->kind != TIMER_UNUSED)
+        timer++;
+    if (timer == timers + COUNT_OF(timers))
+        return NULL;
+    timer_end = MAX(timer_end, (uint32_t)(timer - timers) + 1);
+    *timer = (struct timer){ 0 };
+    return timer;
+}
+
+static struct timer *find_timer(int id)
+{
+    for (struct timer *timer = timers; timer < timers + timer_end; timer++)
+        if (timer->process == self->process && timer->id == id && timer->kind != TIMER_DESCRIPTOR)
+            return timer;
+    return NULL;
 }
 
 /* The two that count processor time never fire: profilers would only add noise. */
@@ -111,14 +142,21 @@ static struct timer *interval_timer(uint64_t which)
 {
     if (which >= INTERVAL_TIMERS)
         return NULL;
-    timers[which].kind = which == ITIMER_REAL ? TIMER_SIGNALS : TIMER_SILENT;
-    timers[which].signal = SIGALRM;
-    return &timers[which];
+    run_need_snapshot();
+    struct timer *timer = find_timer(-1 - (int)which);
+    if (!timer && (timer = find_unused()))
+        *timer = (struct timer){ .kind = which == ITIMER_REAL ? TIMER_SIGNALS : TIMER_SILENT,
+                                 .process = self->process,
+                                 .id = -1 - (int)which,
+                                 .signal = SIGALRM };
+    return timer;
 }
 
 long on_alarm(struct call *call)
 {
     struct timer *timer = interval_timer(ITIMER_REAL);
+    if (!timer)
+        return 0;
     uint64_t left_ns = time_left_ns(timer);
     set(timer, (uint32_t)call->arg[0] * NS_PER_S, 0, CLOCK_RELATIVE);
     return left_ns ? (long)MAX(1, (left_ns + NS_PER_S / 2) / NS_PER_S) : 0;
@@ -158,24 +196,12 @@ long on_setitimer(struct call *call)
     return call->arg[2] ? get_interval_timer(&old, call->arg[2]) : 0;
 }
 
-static struct timer *find_unused(void)
-{
-    for (struct timer *timer = timers + INTERVAL_TIMERS; timer < timers + COUNT_OF(timers);
-         timer++) {
-        if (timer->kind == TIMER_UNUSED) {
-            timer_end = MAX(timer_end, (uint32_t)(timer - timers) + 1);
-            return timer;
-        }
-    }
-    return NULL;
-}
-
 long on_timer_create(struct call *call)
 {
     struct timer *timer = find_unused();
     if (!timer)
         return -EAGAIN;
-    int id = (int)(timer - timers) - INTERVAL_TIMERS, clock = (int)call->arg[0];
+    int id = (int)(timer - timers), clock = (int)call->arg[0];
     sigevent_t event = { .sigev_value.sival_int = id, .sigev_signo = SIGALRM };
     if (call->arg[1] && !PEEK(&event, call->arg[1]))
         return -EFAULT;
@@ -188,6 +214,8 @@ long on_timer_create(struct call *call)
     if (!POKE(call->arg[2], &id))
         return -EFAULT;
     *timer = (struct timer){ .kind = silent ? TIMER_SILENT : TIMER_SIGNALS,
+                             .process = self->process,
+                             .id = id,
                              .clock = clock,
                              .signal = event.sigev_signo,
                              .tid = tid,
@@ -197,16 +225,14 @@ long on_timer_create(struct call *call)
 
 static struct timer *posix_timer(uint64_t id)
 {
-    uint64_t index = (uint64_t)(uint32_t)id + INTERVAL_TIMERS;
-    bool exists = index < timer_end &&
-                  (timers[index].kind == TIMER_SILENT || timers[index].kind == TIMER_SIGNALS);
-    return exists ? &timers[index] : NULL;
+    return (int)id >= 0 ? find_timer((int)id) : NULL;
 }
 
 static struct timer *descriptor_timer(uint64_t fd)
 {
     for (struct timer *timer = timers; timer < timers + timer_end; timer++)
-        if (timer->kind == TIMER_DESCRIPTOR && timer->fd == (int)fd)
+        if (timer->kind == TIMER_DESCRIPTOR && timer->process == self->process &&
+            timer->fd == (int)fd)
             return timer;
     return NULL;
 }
@@ -264,8 +290,10 @@ long on_timerfd_create(struct call *call)
     struct timer *timer = find_unused();
     long fd = timer ? SYS(eventfd2, 0, call->arg[1]) : -ENOMEM; /* the flags are the same */
     if (fd >= 0)
-        *timer =
-            (struct timer){ .kind = TIMER_DESCRIPTOR, .clock = (int)call->arg[0], .fd = (int)fd };
+        *timer = (struct timer){ .kind = TIMER_DESCRIPTOR,
+                                 .process = self->process,
+                                 .clock = (int)call->arg[0],
+                                 .fd = (int)fd };
     return descriptor_opened(fd, FD_TIMER);
 }
 
@@ -289,4 +317,11 @@ void timer_close_descriptor(int fd)
     struct timer *timer = descriptor_timer((uint64_t)fd);
     if (timer)
         *timer = (struct timer){ 0 };
+}
+
+void timer_forget_process(bool keeps_interval_timers)
+{
+    for (struct timer *timer = timers; timer < timers + timer_end; timer++)
+        if (timer->process == self->process && !(keeps_interval_timers && timer->id < 0))
+            *timer = (struct timer){ 0 };
 }

@@ -9,6 +9,10 @@ uint64_t timer_fire_due(void);
 /* Whether a timer is set that will fire just once. */
 bool timer_any_single(void);
 void timer_close_descriptor(int fd);
+/* Adds to this process's timerfds the expiries that came while another ran. */
+void timer_deliver(void);
+/* The running thread's process ends or execs. */
+void timer_forget_process(bool keeps_interval_timers);
 
 long on_alarm(struct call *call);
 long on_setitimer(struct call *call);

@@ -11,6 +11,7 @@
 #include "agent/output.h"
 #include "agent/probe.h"
 #include "agent/readiness.h"
+#include "agent/signal_fd.h"
 #include "agent/signals.h"
 #include "agent/socket.h"
 
@@ -141,7 +142,7 @@ static long move_rest(struct call *call, const struct buffers *buffers, short ev
                                  { call->arg[0], (uint64_t)buffer.iov_base + skip,
                                    buffer.iov_len - skip, flags ? *flags : 0 } };
             bool blocks;
-            readiness_changed();
+            readiness_changed(true);
             long moved = move_some(next, events, &blocks);
             if (moved <= 0)
                 return done;
@@ -175,12 +176,14 @@ long on_read(struct call *call)
     uint32_t fd_flags = descriptor_classify(call->arg[0]);
     bool blocks = false;
     long result;
+    if (fd_flags & FD_SIGNALS)
+        return signal_fd_read(call->arg[0], buffer_at(&buffers, 0));
     if (fd_flags & FD_RANDOM)
         result = play_stream(&buffers, fd_flags);
     else
         result = fd_flags & FD_MAY_BLOCK ? move_some(*call, POLLIN, &blocks) : sys_forward(call);
-    if (call->number == __NR_recvmsg && result >= 0)
-        socket_note_received(call->arg[1]);
+    if (flags && result >= 0)
+        socket_note_received(call);
     if (result > 0 && blocks && flags && (*flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL &&
         socket_is_stream(call->arg[0]))
         result = move_rest(call, &buffers, POLLIN, result);
@@ -198,8 +201,12 @@ long on_write(struct call *call)
         return play_stream(&buffers, fd_flags);
     if (!(descriptor_classify(call->arg[0]) & FD_MAY_BLOCK))
         return sys_forward(call);
+    struct destination destination;
+    long result = flags ? socket_redirect(call, &destination) : 0;
     bool blocks;
-    long result = move_some(*call, POLLOUT, &blocks);
+    if (result < 0)
+        return result;
+    result = move_some(*call, POLLOUT, &blocks);
     if (result > 0 && blocks)
         result = move_rest(call, &buffers, POLLOUT, result);
     if (result == -EPIPE && !(flags && (*flags & MSG_NOSIGNAL)))

@@ -2,6 +2,7 @@
 
 #include "agent/chooser.h"
 #include "agent/hold.h"
+#include "agent/memory.h"
 #include "agent/probe.h"
 #include "agent/run.h"
 #include "agent/sched.h"
@@ -11,12 +12,13 @@
 /* Looking at every arrival is too slow to keep up through a long run. */
 #define MAX_SITES_SEEN 100000
 
-static const struct rf_walk *walk; /* NULL once it is over */
-static struct fiber *last_chosen, *already_chosen;
+static RUN const struct rf_walk *walk; /* NULL once it is over */
+static RUN struct fiber *last_chosen, *already_chosen;
 /* The shared words, as the sum of the changes that steps have made to them. */
-static uint64_t memory_hash;
-static uint32_t sites_seen;
-static struct {
+static RUN uint64_t memory_hash;
+static RUN uint32_t sites_seen;
+static RUN struct {
+    const struct process *process;
     uint64_t address, size, before;
 } last_store;
 static KEPT struct fiber *candidates[RF_MAX_THREADS];
@@ -51,12 +53,12 @@ bool walk_is_step(const struct rf_site *site)
         return false;
     }
     uint64_t address = site->kind == RF_SITE_ACCESS ? probe_address(site) : 0;
-    if (!address || (site->flags & RF_SITE_FS))
+    if (!address || (site->flags & RF_SITE_FS) || !memory_may_conflict(address))
         return false;
     if (!(site->flags & RF_SITE_IN_RUNTIME))
         return (site->access & RF_LOCKED) || !probe_is_own_stack(address);
     return (site->access & RF_LOCKED) && !(address >= RF_STACKS && address < RF_MAPPINGS) &&
-           !(address >= shared.launch.program_end && address < RF_MODULES_END);
+           !memory_is_library(address);
 }
 
 static uint64_t hash_word(uint64_t address, uint64_t size)
@@ -68,7 +70,7 @@ static uint64_t hash_word(uint64_t address, uint64_t size)
 
 static void settle_store(void)
 {
-    if (last_store.size)
+    if (last_store.size && last_store.process == self->process)
         memory_hash += hash_word(last_store.address, last_store.size) - last_store.before;
     last_store.size = 0;
 }
@@ -99,7 +101,7 @@ static uint32_t list_candidates(bool with_self)
 {
     uint32_t count = 0, useful = 0;
     FIBER_EACH(fiber, hold_threads(), in_queue)
-    candidates[count++] = fiber;
+        candidates[count++] = fiber;
     if (with_self)
         candidates[count++] = self;
     for (uint32_t i = 0; i < count; i++)
@@ -138,14 +140,20 @@ static struct fiber *choose(bool with_self)
     last_chosen = chooser_pick(candidates, count, stays);
     if (walk->logs_choices && count > 1)
         log_choice(count, last_chosen, stays);
-    const struct next_step *step = &last_chosen->step;
-    if (step->writes && step->size) {
-        last_store.address = step->address;
-        last_store.size = step->size;
-        last_store.before = hash_word(step->address, step->size);
-    }
     run_result.steps++;
     return last_chosen;
+}
+
+static void take_step(void)
+{
+    const struct next_step *step = &self->step;
+    chooser_note_step();
+    if (!step->writes || !step->size)
+        return;
+    last_store.process = self->process;
+    last_store.address = step->address;
+    last_store.size = step->size;
+    last_store.before = hash_word(step->address, step->size);
 }
 
 static struct rf_point here(void)
@@ -167,11 +175,14 @@ bool walk_arrive(const struct rf_site *site)
     self->was_held = true; /* so that the access is checked */
     if (!sched_has_ready() && (already_chosen = choose(true)) == self) {
         already_chosen = NULL;
+        take_step();
         return false;
     }
     shared.walked[shared.walked_count] =
         (struct rf_slowdown){ .at = here(), .limit_ns = walk->limit_ns };
     hold_self(shared.walked_count++);
+    if (walk)
+        take_step();
     return true;
 }
 

@@ -35,7 +35,8 @@ enum novelty { NOVELTY_NONE, NOVELTY_BEHAVIOUR, NOVELTY_COVERAGE };
  * call. */
 enum novelty knowledge_add(struct knowledge *knowledge, const struct plan *plan,
                            struct survey *survey, const struct base **kept);
-bool knowledge_has_both_orders(const struct knowledge *knowledge, const struct survey *survey, struct conflict conflict);
+bool knowledge_has_both_orders(const struct knowledge *knowledge, const struct survey *survey,
+                               struct conflict conflict);
 void knowledge_free(struct knowledge *knowledge);
 
 static inline uint64_t knowledge_below(struct knowledge *knowledge, uint64_t bound)

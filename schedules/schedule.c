@@ -15,6 +15,8 @@ void setting_copy(struct setting *to, const struct setting *from)
     struct setting copy = *from;
     copy.yields = to->yields;
     VEC_ASSIGN(&copy.yields, &from->yields);
+    copy.deaths = to->deaths;
+    VEC_ASSIGN(&copy.deaths, &from->deaths);
     *to = copy;
 }
 
@@ -27,6 +29,7 @@ void plan_free(struct plan *plan)
 void setting_free(struct setting *setting)
 {
     VEC_FREE(&setting->yields);
+    VEC_FREE(&setting->deaths);
 }
 
 void schedule_free(struct schedule *schedule)

@@ -12,6 +12,7 @@
 #define SCHEDULE_FORMAT 1
 #define SCHEDULE_MAX_SLOWDOWNS 4096
 #define SCHEDULE_MAX_MODULES 1024
+#define SCHEDULE_MAX_DEATHS 4096
 #define SCHEDULE_MAX_SITES 256 /* of yield sites, and of checked sites */
 
 /* A thread's n-th arrival at a site, counted from 1 and from the process's first thread or timer.
@@ -54,6 +55,7 @@ struct setting {
     uint64_t time_limit_ns; /* past this virtual time, only periodic wake-ups are a hang; 0: none */
     uint64_t cpu_features;  /* a digest of the CPU features that choose libc's routines */
     VEC(struct yield_site) yields;
+    VEC(thread_id) deaths; /* of child processes, which may crash: they do with no slowdown too */
 };
 
 /* What differs from run to run. */

@@ -116,6 +116,8 @@ json_t *schedule_to_json(const struct schedule *schedule)
         json_put(entry, "period", json_count(yield->period));
         json_put(entry, "tick_ns", json_count(yield->tick_ns));
     }
+    VEC_EACH(thread, &schedule->setting.deaths)
+        json_put(new_entry(json, "deaths"), "thread", json_text(thread_name_of(*thread).text));
     return json;
 }
 
@@ -245,6 +247,13 @@ static bool read_checked(const json_t *json, struct schedule *schedule, struct e
     return json_check_keys(json, keys, err) && read_site(json, schedule, site, err);
 }
 
+static bool read_death(const json_t *json, struct schedule *schedule, struct error *err)
+{
+    static const char *const keys[] = { "thread", NULL };
+    return json_check_keys(json, keys, err) &&
+           json_get_thread(json, VEC_PUSH(&schedule->setting.deaths, 0), err);
+}
+
 static bool read_yield(const json_t *json, struct schedule *schedule, struct error *err)
 {
     static const char *const keys[] = { SITE_KEYS, "period", "tick_ns", NULL };
@@ -264,6 +273,7 @@ static const struct list_rule {
     { "slowdowns", SCHEDULE_MAX_SLOWDOWNS, read_slowdown },
     { "checked", SCHEDULE_MAX_SITES, read_checked },
     { "yields", SCHEDULE_MAX_SITES, read_yield },
+    { "deaths", SCHEDULE_MAX_DEATHS, read_death },
 };
 
 static bool read_list(const json_t *json, const struct list_rule *rule, struct schedule *schedule,
@@ -282,7 +292,7 @@ static bool read_schedule(const json_t *json, struct schedule *schedule, struct 
 {
     static const char *const keys[] = { "format",       "seed",    "tick_ns",   "time_limit_ns",
                                         "cpu_features", "modules", "slowdowns", "checked",
-                                        "yields",       "epoch_s", NULL };
+                                        "yields",       "epoch_s", "deaths",    NULL };
     uint64_t format = 0;
     if (!get_positive(json, "format", &format, err))
         return false;

@@ -29,7 +29,8 @@ const struct knowledge *search_knowledge(const struct search *search);
 
 /* Queues a plan to be analysed before anything else is tried. */
 void search_suggest(struct search *search, const struct plan *plan);
-/* `job` must be zeroed or in use. It must hear of each of the first two before it gives another. False if it has nothing until it hears more, or ever again. */
+/* `job` must be zeroed or in use. It must hear of each of the first two before it gives another.
+ * False if it has nothing until it hears more, or ever again. */
 bool search_next(struct search *search, struct job *job);
 /* For a walk that was analysed or reached new code, the job's plan is what it came to. */
 void search_learn(struct search *search, const struct job *job, const struct outcome *outcome);

@@ -149,7 +149,7 @@ void story_tell(struct story *story, const struct trace *trace, uint64_t freed_o
         if (event->kind == EVENT_HELD && story->holds.len < MAX_HOLDS &&
             !(*map_slot(&told, event->size + 1ULL))++)
             tell_hold(&teller, i);
-        if (event->kind == EVENT_FREE && event->address == freed_object)
+        if (event->kind == EVENT_FREE && location_address(event->address) == freed_object)
             freeing = i;
     }
     add_moment(&teller, freeing, STORY_NONE);

@@ -77,9 +77,13 @@ static void add_step(struct builder *builder, uint32_t index, struct thread_curs
             .buffered = event_writes(event) ? SURVEY_NONE : cursor->first_buffered,
         });
     cursor->last_step = number;
-    bool is_small_in_runtime = (event->flags & (EVENT_IN_RUNTIME | EVENT_IN_CALL)) == EVENT_IN_RUNTIME && event->size <= sizeof(uint64_t);
-    step->is_inner = is_small_in_runtime && cursor->is_in_call && cursor->caller == event->caller && step->role != LOCK_ACQUIRE;
-    cursor->is_in_call = (event->flags & EVENT_IN_RUNTIME) && (step_matters(step) || step->is_inner);
+    bool is_small_in_runtime =
+        (event->flags & (EVENT_IN_RUNTIME | EVENT_IN_CALL)) == EVENT_IN_RUNTIME &&
+        event->size <= sizeof(uint64_t);
+    step->is_inner = is_small_in_runtime && cursor->is_in_call && cursor->caller == event->caller &&
+                     step->role != LOCK_ACQUIRE;
+    cursor->is_in_call =
+        (event->flags & EVENT_IN_RUNTIME) && (step_matters(step) || step->is_inner);
     cursor->caller = event->caller;
     if (!step_matters(step) || step->role != LOCK_UNRELATED)
         return;
@@ -160,7 +164,9 @@ void survey_make(struct survey *survey, const struct trace *trace, uint64_t seed
     builder.step_of = must_alloc(trace->events.len, sizeof *builder.step_of);
     builder.cursors = must_alloc(trace->threads.len, sizeof *builder.cursors);
     for (size_t i = 0; i < trace->threads.len; i++) {
-        builder.cursors[i] = (struct thread_cursor){ .last_step = SURVEY_NONE, .last_data = SURVEY_NONE, .first_buffered = SURVEY_NONE };
+        builder.cursors[i] = (struct thread_cursor){ .last_step = SURVEY_NONE,
+                                                     .last_data = SURVEY_NONE,
+                                                     .first_buffered = SURVEY_NONE };
         VEC_PUSH(&survey->threads, trace->threads.items[i]);
         VEC_PUSH(&survey->groups, 0);
     }

@@ -11,7 +11,7 @@
 struct step {
     struct event event;
     enum lock_role role;
-    bool is_inner; /* not the first step of a call into a runtime library */
+    bool is_inner;             /* not the first step of a call into a runtime library */
     uint64_t locks, rivals;    /* as in struct lock_note and struct conflicts */
     uint32_t acquire, release; /* of the outermost lock around it */
     uint32_t previous, next; /* the same thread's nearest conflicting steps that are not a lock's */

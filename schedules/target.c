@@ -131,6 +131,8 @@ void target_copy(struct target *to, const struct target *from)
     to->stdin_path = must_strdup(from->stdin_path);
     to->setup = must_strdup(from->setup);
     to->check = must_strdup(from->check);
+    to->client = must_strdup(from->client);
+    to->only = must_strdup(from->only);
     to->fail_on = must_strdup(from->fail_on);
 }
 
@@ -144,6 +146,8 @@ void target_free(struct target *target)
     free(target->stdin_path);
     free(target->setup);
     free(target->check);
+    free(target->client);
+    free(target->only);
     free(target->fail_on);
     *target = (struct target){ 0 };
 }

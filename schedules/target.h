@@ -18,8 +18,10 @@ struct target {
     string_list env;       /* "K=V": stored, and set in every run */
     string_list env_names; /* the other variables, in order; their values come from the caller */
     char *stdin_path;      /* absolute, or NULL for an empty input */
-    char *setup, *check;   /* shell commands, or NULL */
-    char *fail_on;         /* a POSIX extended regular expression, or NULL */
+    char *only;            /* a glob for the programs to perturb, or NULL for all */
+    bool network_host;     /* other hosts may be reached */
+    char *setup, *check, *client; /* shell commands, or NULL */
+    char *fail_on;                /* a POSIX extended regular expression, or NULL */
     bool ok_exit[256];
     uint64_t timeout_ns; /* real time for one run; 0: chosen from the length of a plain run */
     uint64_t max_stall_ns;

@@ -22,6 +22,10 @@ json_t *target_to_json(const struct target *target)
     json_put(json, "stdin", json_bytes(target->stdin_path));
     json_put(json, "setup", json_bytes(target->setup));
     json_put(json, "check", json_bytes(target->check));
+    json_put(json, "client", json_bytes(target->client));
+    json_put(json, "only", json_bytes(target->only));
+    if (target->network_host)
+        json_put(json, "network_host", json_true());
     json_put(json, "fail_on", json_bytes(target->fail_on));
     json_t *ok_exit = json_array();
     for (size_t code = 0; code < COUNT_OF(target->ok_exit); code++)
@@ -88,7 +92,8 @@ static bool read_target(const json_t *json, struct target *target, struct error 
     static const char *const keys[] = { "path",      "directory", "argv",       "env",
                                         "env_names", "stdin",     "setup",      "check",
                                         "fail_on",   "ok_exit",   "timeout_ns", "max_stall_ns",
-                                        "cpus",      NULL };
+                                        "cpus",      "client",    "only",       "network_host",
+                                        NULL };
     if (!json_check_keys(json, keys, err) ||
         !read_path(json, "path", REQUIRED, &target->path, err) ||
         !read_path(json, "directory", REQUIRED, &target->directory, err) ||
@@ -97,10 +102,14 @@ static bool read_target(const json_t *json, struct target *target, struct error 
         !json_get_bytes(json, "setup", OPTIONAL, &target->setup, err) ||
         !json_get_bytes(json, "check", OPTIONAL, &target->check, err) ||
         !json_get_bytes(json, "fail_on", OPTIONAL, &target->fail_on, err) ||
+        !json_get_bytes(json, "client", OPTIONAL, &target->client, err) ||
+        !json_get_bytes(json, "only", OPTIONAL, &target->only, err) ||
         !read_ok_exit(json, target, err) ||
         !json_get_u64(json, "timeout_ns", REQUIRED, &target->timeout_ns, err) ||
         !json_get_u64(json, "max_stall_ns", REQUIRED, &target->max_stall_ns, err) ||
         !json_get_u32(json, "cpus", REQUIRED, &target->cpus, err))
+        return false;
+    if (!json_get_flag(json, "network_host", &target->network_host, err))
         return false;
     if (!target->argv.len)
         return fail(err, "\"argv\" is empty");

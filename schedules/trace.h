@@ -34,6 +34,7 @@ enum location_kind {
     LOCATION_OBJECT,
     LOCATION_PATH,
     LOCATION_SIGNAL,
+    LOCATION_SHARED, /* memory that processes share */
 };
 
 struct event {
@@ -56,9 +57,25 @@ struct trace {
 
 static inline enum location_kind location_kind(uint64_t address)
 {
-    return address >> 56 >= LOCATION_DESCRIPTOR && address >> 56 <= LOCATION_SIGNAL
+    return address >> 56 >= LOCATION_DESCRIPTOR && address >> 56 <= LOCATION_SHARED
                ? address >> 56
                : LOCATION_MEMORY;
+}
+
+/* Memory without the bits that say whose it is. */
+static inline uint64_t location_address(uint64_t location)
+{
+    return location_kind(location) ? location : location & (((uint64_t)1 << 47) - 1);
+}
+
+static inline uint64_t location_shared_offset(uint64_t location)
+{
+    return location & (((uint64_t)1 << 36) - 1);
+}
+
+static inline bool location_has_value(uint64_t location)
+{
+    return location_kind(location) == LOCATION_MEMORY || location_kind(location) == LOCATION_SHARED;
 }
 
 /* The descriptor or signal. */

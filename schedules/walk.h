@@ -15,7 +15,8 @@ enum walk_kind {
     WALK_RANDOM, /* preempts once in `parameter` steps */
     WALK_POS,
     WALK_PCT,     /* with `parameter` changes of priority in `length` steps */
-    WALK_TURNS,   /* after each write the others get a turn; it needs no step sites, but an analysis */
+    WALK_TURNS,   /* after each write the others get a turn; it needs no step sites, but an analysis
+                   */
     WALK_UNIFORM, /* over the accesses to `address`, or with 0 to all */
 };
 

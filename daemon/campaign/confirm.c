@@ -43,6 +43,7 @@ static void adopt(struct suspicion *suspicion, struct failure *failure)
 
 static struct engine *fresh_engine(const struct bench *bench, struct error *err)
 {
+    guest_end_run(&bench->engine->guest, false); /* they may hold file locks */
     return engine_new(bench->engine->subject, RESTART_EXEC, bench->engine->cancel, err);
 }
 
@@ -227,6 +228,9 @@ static bool refuse_plain_failure(const struct bench *bench, const struct failure
     const struct engine *engine = bench->engine;
     const struct target *target = engine->subject->target;
     uint64_t deadline_ns = os_now_ns() + PLAIN_RUNS_NS;
+    if (target->client)
+        return fail(err, "%s and its client fail with no slowdown at all: %s",
+                    target->argv.items[0], failure->summary);
     for (int i = 0; i < PLAIN_RUNS && (i == 0 || os_now_ns() < deadline_ns); i++) {
         AUTO_FREE char *complaint = NULL;
         int status;

@@ -33,6 +33,8 @@ static char *describe_wait(const struct engine *engine, struct inspector *inspec
         return must_strdup("sleeps");
     case RF_WAIT_SIGNAL:
         return must_strdup("waits for a signal");
+    case RF_WAIT_CHILD:
+        return must_strdup("waits for a child process to end");
     case RF_WAIT_FILE_LOCK:
         return must_strdup("waits for a file lock");
     default:
@@ -60,7 +62,7 @@ static const char *state_name(const struct rf_thread *thread, enum rf_end end, b
         return "spinning";
     if (!is_first || end == RF_END_STOPPED || end == RF_END_HANG || end == RF_END_DEADLOCK)
         return "running";
-    return end == RF_END_EXIT ? "exiting" : "crashed";
+    return end == RF_END_EXIT || end == RF_END_CLIENT ? "exiting" : "crashed";
 }
 
 static void add_threads(const struct engine *engine, struct inspector *inspector,
@@ -158,7 +160,10 @@ static void diagnose_death(const struct engine *engine, struct failure *failure,
         failure->summary = must_format("%s%s", what, place);
     } else {
         AUTO_FREE char *line = output_last_line((struct output){ errors, strlen(errors) });
-        failure->summary = must_format("exit status %u%s%s", code, *line ? ": " : "", line);
+        failure->summary =
+            must_format("%sexit status %u%s%s",
+                        engine_last_result(engine)->end == RF_END_CLIENT ? "the client's " : "",
+                        code, *line ? ": " : "", line);
     }
 }
 

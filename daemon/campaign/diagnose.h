@@ -12,7 +12,7 @@ struct failure {
     site_id needs_check; /* the site that must be checked for it to happen again, or 0 */
     struct rf_ending ending;
     VEC(struct place)
-        threads; /* the failing one first; with `diagnose_all_threads`, the rest too */
+    threads; /* the failing one first; with `diagnose_all_threads`, the rest too */
 };
 
 /* Runs --check if there is one. The run must have ended neither unsupported nor wanting to yield.

@@ -10,20 +10,22 @@
 void encode_launch(struct engine *engine, const struct setting *setting)
 {
     const struct target *target = engine->subject->target;
-    struct rf_launch *launch = &engine->guest.arena.shared->launch;
+    struct rf_setting *shared = &engine->guest.arena.shared->setting;
     engine->launched_with = (struct setting){ .seed = setting->seed,
                                               .epoch_s = setting->epoch_s,
                                               .tick_ns = setting->tick_ns };
     engine->patched.len = 0;
-    launch->seed = setting->seed;
-    launch->epoch_s = setting->epoch_s;
-    launch->tick_ns = setting->tick_ns;
-    launch->cpus = target->cpus;
-    launch->forks = engine->restart != RESTART_EXEC;
-    launch->output_size = subject_needs_output(engine->subject) ? RF_MAX_OUTPUT : RF_OUTPUT_TAIL;
+    shared->seed = setting->seed;
+    shared->epoch_s = setting->epoch_s;
+    shared->tick_ns = setting->tick_ns;
+    shared->cpus = target->cpus;
+    shared->has_client = target->client != NULL;
+    shared->reaches_hosts = target->network_host;
+    shared->forks = engine->restart != RESTART_EXEC;
+    shared->output_size = subject_needs_output(engine->subject) ? RF_MAX_OUTPUT : RF_OUTPUT_TAIL;
     for (size_t i = 0; i < COUNT_OF(target->ok_exit); i++)
-        launch->ok_exit[i] = target->ok_exit[i];
-    (void)snprintf(launch->scratch_path, sizeof launch->scratch_path, "%s",
+        shared->ok_exit[i] = target->ok_exit[i];
+    (void)snprintf(shared->scratch_path, sizeof shared->scratch_path, "%s",
                    engine->workspace.scratch);
 }
 
@@ -141,6 +143,9 @@ static void encode_lists(struct engine *engine, const struct batch *batch)
     for (count = 0; count < MIN(batch->mark_count, RF_MAX_LISTED); count++)
         shared->marks[count] = encode_point(engine, &batch->marks[count], false);
     shared->mark_count = count;
+    shared->death_count = 0;
+    VEC_EACH(thread, &batch->setting->deaths)
+        shared->deaths[shared->death_count++] = *thread;
 }
 
 void encode_batch(struct engine *engine, const struct batch *batch)

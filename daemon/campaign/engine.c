@@ -52,13 +52,11 @@ void engine_cleanup(struct engine **engine)
     engine_free(*engine);
 }
 
-static bool launch_program(struct engine *engine, struct error *err)
+/* The target, or with `command` its client. */
+static bool launch_process(struct engine *engine, const char *command, struct error *err)
 {
     const struct target *target = engine->subject->target;
-    guest_close(&engine->guest);
-    if (!shell_run_setup(engine->subject, &engine->workspace, engine->cancel, err))
-        return false;
-    AUTO_CLOSE int input = spawn_open_input(target->stdin_path, err);
+    AUTO_CLOSE int input = spawn_open_input(command ? NULL : target->stdin_path, err);
     AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
     if (input < 0 || (nowhere < 0 && !fail_errno(err, "/dev/null")))
         return false;
@@ -70,20 +68,31 @@ static bool launch_program(struct engine *engine, struct error *err)
                            engine->workspace.envp.items,
                            target->directory,
                            { input, nowhere, nowhere } };
-    return guest_launch(&engine->guest, engine->subject->catalog, &spawn, err);
+    if (!command)
+        return guest_launch(&engine->guest, engine->subject->catalog, target->only, &spawn, err);
+    char *const shell[] = { "sh", "-c", (char *)command, NULL };
+    spawn.path = "/bin/sh";
+    spawn.argv = shell;
+    return guest_launch_client(&engine->guest, &spawn, err);
+}
+
+static bool launch_program(struct engine *engine, struct error *err)
+{
+    guest_close(&engine->guest);
+    return shell_run_setup(engine->subject, &engine->workspace, engine->cancel, err) &&
+           launch_process(engine, NULL, err);
 }
 
 /* Leaves a stopped process whose next step is the batch's first run. */
 static bool get_to_start(struct engine *engine, const struct batch *batch, struct error *err)
 {
     struct guest *guest = &engine->guest;
-    bool has_template = guest->template.pid && !guest->template_is_stale &&
-                        !(engine->last_flags & RF_SPOILED_TEMPLATE) &&
+    bool has_template = guest->template.tracee.pid && !(engine->last_flags & RF_SPOILED_TEMPLATE) &&
                         engine->restart != RESTART_EXEC &&
                         engine->launched_with.seed == batch->setting->seed &&
                         engine->launched_with.epoch_s == batch->setting->epoch_s &&
                         engine->launched_with.tick_ns == batch->setting->tick_ns;
-    bool can_rewind = engine->restart == RESTART_REWIND && guest->runner.pid &&
+    bool can_rewind = engine->restart == RESTART_REWIND && guest->runner.tracee.pid &&
                       !(engine->last_flags & RF_SPOILED);
     if (engine->last_flags & RF_WROTE_SCRATCH)
         workspace_clear_scratch(&engine->workspace);
@@ -100,7 +109,7 @@ static void abandon_run(struct engine *engine, enum batch_end why)
 {
     engine->end = why;
     engine->last_flags = RF_WROTE_SCRATCH;
-    tracee_kill(&engine->guest.runner);
+    guest_end_run(&engine->guest, true);
 }
 
 /* True if the run was abandoned. */
@@ -121,7 +130,7 @@ static bool look_at_clock(struct engine *engine, const struct batch *batch,
         abandon_run(engine, BATCH_TIMED_OUT);
     else if (elapsed_ns > batch->timeout_ns)
         shared->stop = true;
-    return !engine->guest.runner.pid;
+    return !engine->guest.runner.tracee.pid;
 }
 
 static bool handle(struct engine *engine, const struct batch *batch, enum guest_event event,
@@ -137,6 +146,10 @@ static bool handle(struct engine *engine, const struct batch *batch, enum guest_
     case GUEST_AT_MARK:
         if (mark < batch->mark_count)
             batch->on_mark(batch->context, mark);
+        break;
+    case GUEST_WANTS_CLIENT:
+        if (!launch_process(engine, engine->subject->target->client, err))
+            return false;
         break;
     case GUEST_CANNOT_REWIND:
         engine->restart = RESTART_FORK;

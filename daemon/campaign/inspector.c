@@ -32,7 +32,10 @@ void inspector_unwind(struct inspector *inspector, const struct engine *engine, 
     struct dwarf_registers registers = { .value[COUNT_OF(dwarf_order)] = regs.rip };
     for (size_t i = 0; i < COUNT_OF(dwarf_order); i++)
         registers.value[i] = regs.r[dwarf_order[i]];
-    struct memory_reader memory = { (void *)&engine->guest.runner, read_memory };
+    struct memory_reader memory = { (void *)guest_find(
+                                        &engine->guest,
+                                        (pid_t)engine->guest.arena.bulk->threads[index].real_pid),
+                                    read_memory };
     debuginfo_unwind(info_for(inspector, engine), &registers, &memory, stack);
 }
 
@@ -60,7 +63,10 @@ char *inspector_name_location(struct inspector *inspector, const struct engine *
         return must_strdup("a file name");
     case LOCATION_SIGNAL:
         return must_format("the action of signal %u", location_number(address));
+    case LOCATION_SHARED:
+        return must_format("shared memory+%#lx", location_shared_offset(address));
     case LOCATION_MEMORY:
+        address = location_address(address);
         break;
     }
     char *variable = debuginfo_variable(info_for(inspector, engine), address, size);

@@ -45,7 +45,7 @@ static struct event convert(const struct space *space, const struct rf_event *ra
         event.flags |= EVENT_IN_CALL | EVENT_IN_RUNTIME;
     if (event.site && site_module(event.site) < modules && is_runtime[site_module(event.site)])
         event.flags |= EVENT_IN_RUNTIME;
-    if ((event.flags & EVENT_IN_RUNTIME) && is_runtime_data(space, event.address))
+    if ((event.flags & EVENT_IN_RUNTIME) && is_runtime_data(space, location_address(event.address)))
         event.flags |= EVENT_INTERNAL;
     return event;
 }
@@ -112,6 +112,15 @@ void readout_choices(const struct engine *engine, const struct rf_result *result
     }
 }
 
+void readout_deaths(const struct engine *engine, struct setting *setting)
+{
+    const struct rf_shared *shared = engine->guest.arena.shared;
+    size_t count = shared->death_count;
+    setting->deaths.len = 0;
+    for (size_t i = 0; i < MIN(count, SCHEDULE_MAX_DEATHS); i++)
+        VEC_PUSH(&setting->deaths, shared->deaths[i] ?: THREAD_MAIN);
+}
+
 bool readout_yields(const struct engine *engine, struct setting *setting)
 {
     const struct rf_shared *shared = engine->guest.arena.shared;
@@ -152,16 +161,17 @@ bool readout_refusal(const struct engine *engine, struct error *err)
     case RF_NO_ROW:
         return fail(err, "%s makes the system call %s, which racefuzz does not support", program,
                     call);
-    case RF_CHILD_PROCESS:
+    case RF_ODD_CLONE:
         return fail(err,
-                    "%s starts a child process (fork, by the call %s), which racefuzz does not "
-                    "support; name the threaded program itself",
-                    program, call);
-    case RF_LATE_EXEC:
-        return fail(err,
-                    "%s calls %s after it has made threads, pipes or files, which racefuzz does "
-                    "not support",
-                    program, call);
+                    "%s makes a process that shares its memory or descriptors (clone), which the "
+                    "serial engine does not support",
+                    program);
+    case RF_NEVER_LISTENS:
+        return fail(err, "%s ended without listening on a socket, so --client was never started",
+                    program);
+    case RF_TOO_MANY_PROCESSES:
+        return fail(err, "%s has more processes than racefuzz can follow (%d at once)", program,
+                    RF_MAX_PROCESSES);
     case RF_WAITS_OUTSIDE:
         return fail(err,
                     "%s waits on a socket for another process, which racefuzz does not support",

@@ -13,6 +13,8 @@ void readout_walk(const struct engine *engine, struct plan *plan);
 /* Of any walk in the last batch that logged them. */
 void readout_choices(const struct engine *engine, const struct rf_result *result,
                      choice_list *choices);
+/* The threads whose crashes an RF_PLAN_SURVIVES run survived, beside those already expected. */
+void readout_deaths(const struct engine *engine, struct setting *setting);
 /* Adds the yield sites that an RF_END_MUST_YIELD run asked for. False if none is new or fits. */
 bool readout_yields(const struct engine *engine, struct setting *setting);
 /* All of a stream, when the subject needs it. */

@@ -133,9 +133,13 @@ static void count_run(struct worker *worker, const struct rf_result *result)
                                                   : result->flags & RF_SPOILED        ? RESTART_FORK
                                                                                : RESTART_REWIND));
     if ((result->flags & RF_WROTE_OUTSIDE) && !hunt->needs_one_worker && hunt->options->workers > 1)
-        hunt->listener->on_note(
-            hunt->listener->context,
-            "the program writes files outside $TMPDIR or binds an address, so one worker runs it");
+        hunt->listener->on_note(hunt->listener->context,
+                                "the program writes files outside $TMPDIR , so one worker runs it");
+    if ((result->flags & RF_REFUSED_HOST) && !hunt->has_refused_host)
+        hunt->listener->on_note(hunt->listener->context,
+                                "the program tried to reach another host, and was told that the "
+                                "network is unreachable; --network host allows it");
+    hunt->has_refused_host |= !!(result->flags & RF_REFUSED_HOST);
     hunt->needs_one_worker |= result->flags & RF_WROTE_OUTSIDE;
 }
 
@@ -203,6 +207,30 @@ static bool needs_retry(struct worker *worker, struct job *job, const struct rf_
     return true;
 }
 
+/* A child that crashes with no slowdown, in a run that passes all the same, is meant to: it is a
+ * death test. `retries` says whether that has just come to light. */
+static bool learn_expected_deaths(struct worker *worker, bool *retries, struct error *err)
+{
+    struct hunt *hunt = worker->hunt;
+    const struct plan empty = { 0 };
+    AUTO(failure_free) struct failure failure = { 0 };
+    struct bench bench = bench_of(worker);
+    pthread_mutex_lock(&hunt->lock);
+    *retries = !hunt->knows_deaths || hunt->setting.deaths.len != worker->setting.deaths.len;
+    bool must_look = !hunt->knows_deaths;
+    pthread_mutex_unlock(&hunt->lock);
+    if (must_look && !trial_run(&bench, &empty, ORDER_ANALYSE | RF_PLAN_SURVIVES, &failure, err))
+        return false;
+    pthread_mutex_lock(&hunt->lock);
+    bool has_ended = must_look && worker->engine->end == BATCH_STOPPED;
+    if (has_ended && engine_last_result(worker->engine)->end == RF_END_MUST_YIELD)
+        readout_yields(worker->engine, &hunt->setting);
+    else if (must_look && (hunt->knows_deaths = true) && has_ended && failure.kind == FAILURE_NONE)
+        readout_deaths(worker->engine, &hunt->setting);
+    pthread_mutex_unlock(&hunt->lock);
+    return true;
+}
+
 /* The run that ended the batch, or with no `result`, that timed out. */
 static bool conclude(struct worker *worker, const struct rf_result *result, uint64_t took_ns,
                      struct error *err)
@@ -216,6 +244,17 @@ static bool conclude(struct worker *worker, const struct rf_result *result, uint
                fail(err, "the program spins in code where racefuzz cannot make it yield");
     if (result && result->end == RF_END_UNSUPPORTED)
         return readout_refusal(worker->engine, err);
+    bool retries = false;
+    if (result && worker->engine->ending.in_child &&
+        (result->end == RF_END_SIGNAL || result->end == RF_END_HEAP) &&
+        !learn_expected_deaths(worker, &retries, err))
+        return false;
+    if (retries) {
+        pthread_mutex_lock(&hunt->lock);
+        hunt->runs_begun--;
+        pthread_mutex_unlock(&hunt->lock);
+        return true;
+    }
     if (!result)
         diagnose_timeout(&suspicion.failure);
     else if (!diagnose(worker->engine, &worker->inspector, &suspicion.failure, err))

@@ -97,6 +97,11 @@ static const char *engine_name(size_t index)
     return index == 0 ? "serial" : NULL;
 }
 
+static const char *network_name(size_t index)
+{
+    return index == 0 ? "host" : NULL;
+}
+
 #define INTO(member, parser) .parse = (parser), .offset = offsetof(struct options, member)
 
 /* clang-format off */
@@ -118,6 +123,13 @@ static const struct option_row rows[] = {
     { "engine", "NAME", FOR_RUN | FOR_REPLAY, INTO(engine, as_engine), .choice = engine_name,
       .initial = "serial",
       .help = "how schedules are carried out" },
+    { "client", "CMD", FOR_RUN, INTO(client, as_text),
+      .help = "shell command started once the program listens, under the same scheduler; "
+              "its failure is a finding" },
+    { "only", "GLOB", FOR_RUN, INTO(only, as_text),
+      .help = "slow down only the programs whose path or name matches" },
+    { "network", "NAME", FOR_RUN, INTO(network, as_choice), .choice = network_name,
+      .help = "host: let the program reach other hosts" },
     { "setup", "CMD", FOR_RUN, INTO(setup, as_text),
       .help = "shell command to run before each run" },
     { "check", "CMD", FOR_RUN, INTO(check, as_text),

@@ -37,7 +37,7 @@ struct exit_codes {
 /* Strings are borrowed from the command line, and NULL when not given. */
 struct options {
     const char *corpus, *json;
-    const char *engine, *strategy, *setup, *check, *fail_on, *stdin_path;
+    const char *engine, *strategy, *setup, *check, *client, *only, *network, *fail_on, *stdin_path;
     uint64_t time_ns, runs, workers, timeout_ns; /* 0 when not given */
     uint64_t seed, max_stall_ns, preemptions, cpus, times;
     struct exit_codes ok_exit;

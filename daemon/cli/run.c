@@ -62,6 +62,9 @@ static bool build_target(struct target *target, const struct options *options, s
     target_capture_env(target, environ);
     target->setup = must_strdup(options->setup);
     target->check = must_strdup(options->check);
+    target->client = must_strdup(options->client);
+    target->only = must_strdup(options->only);
+    target->network_host = options->network != NULL;
     target->fail_on = must_strdup(options->fail_on);
     memcpy(target->ok_exit, options->ok_exit.listed, sizeof target->ok_exit);
     if (!options->ok_exit.given)

@@ -14,7 +14,7 @@ static size_t lookup_index(const struct cache *cache, uint64_t key)
     }
 }
 
-static void rebuild_lookup(struct cache *cache, size_t size, bool with_blocks)
+static void rebuild_lookup(struct cache *cache, size_t size)
 {
     AUTO_FREE struct rf_lookup *old = cache->lookup.items;
     size_t old_size = cache->lookup.len;
@@ -22,7 +22,7 @@ static void rebuild_lookup(struct cache *cache, size_t size, bool with_blocks)
     cache->lookup.len = cache->lookup.cap = size;
     cache->lookup_used = 0;
     for (size_t i = 0; i < old_size; i++) {
-        if (old[i].target && (with_blocks || (old[i].key & RF_LOOKUP_PATCHED))) {
+        if (old[i].target) {
             cache->lookup.items[lookup_index(cache, old[i].key)] = old[i];
             cache->lookup_used++;
         }
@@ -37,7 +37,7 @@ void cache_init(struct cache *cache, uint8_t *code, struct rf_shared *shared,
     /* Offset 0 means "none" to the agent. */
     *cache = (struct cache){ .shared = shared, .entries = *entries, .used = { 16, AREA_SIZE } };
     cache->code = code;
-    rebuild_lookup(cache, FIRST_LOOKUP_SIZE, false);
+    rebuild_lookup(cache, FIRST_LOOKUP_SIZE);
 }
 
 void cache_free(struct cache *cache)
@@ -97,7 +97,7 @@ const struct origin *cache_origin(const struct cache *cache, remote_addr address
 void cache_set_lookup(struct cache *cache, uint64_t key, remote_addr target)
 {
     if (cache->lookup_used * 2 >= cache->lookup.len && cache->lookup.len < RF_MAX_LOOKUP)
-        rebuild_lookup(cache, cache->lookup.len * 2, true);
+        rebuild_lookup(cache, cache->lookup.len * 2);
     size_t at = lookup_index(cache, key);
     cache->lookup_used += !cache->lookup.items[at].key;
     cache->shared->lookup[at] = cache->lookup.items[at] = (struct rf_lookup){ key, target };
@@ -106,9 +106,4 @@ void cache_set_lookup(struct cache *cache, uint64_t key, remote_addr target)
 remote_addr cache_lookup(const struct cache *cache, uint64_t key)
 {
     return cache->lookup.items[lookup_index(cache, key)].target;
-}
-
-void cache_forget_blocks(struct cache *cache)
-{
-    rebuild_lookup(cache, cache->lookup.len, false);
 }

@@ -67,5 +67,3 @@ const struct origin *cache_origin(const struct cache *cache, remote_addr address
 /* A `target` of 0 says that there is none, and is only for keys with RF_LOOKUP_PATCHED. */
 void cache_set_lookup(struct cache *cache, uint64_t key, remote_addr target);
 remote_addr cache_lookup(const struct cache *cache, uint64_t key);
-/* Forgets the keys without RF_LOOKUP_PATCHED. */
-void cache_forget_blocks(struct cache *cache);

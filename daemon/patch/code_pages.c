@@ -4,9 +4,12 @@
 
 struct code_page {
     remote_addr address;
-    bool touched[2];
-    uint8_t wanted[RF_PAGE];
-    uint8_t actual[2][RF_PAGE];
+    bool is_touched;
+    uint64_t version;
+    /* Only these bytes have ever changed. What lies beside the code in its last page is not known.
+     */
+    size_t low, high;
+    uint8_t wanted[RF_PAGE], published[RF_PAGE];
 };
 
 void code_pages_free(struct code_pages *pages)
@@ -14,6 +17,7 @@ void code_pages_free(struct code_pages *pages)
     VEC_EACH(page, &pages->pages)
         free(*page);
     VEC_FREE(&pages->pages);
+    VEC_FREE(&pages->touched);
     map_free(&pages->by_address);
 }
 
@@ -28,8 +32,7 @@ static void read_original(struct code_page *page, const struct loaded *loaded)
             memcpy(page->wanted + (from - page->address), segment->bytes + (from - base),
                    to - from);
     }
-    memcpy(page->actual[CODE_OF_RUNNER], page->wanted, RF_PAGE);
-    memcpy(page->actual[CODE_OF_TEMPLATE], page->wanted, RF_PAGE);
+    memcpy(page->published, page->wanted, RF_PAGE);
 }
 
 static struct code_page *page_at(struct code_pages *pages, const struct loaded *loaded,
@@ -39,6 +42,7 @@ static struct code_page *page_at(struct code_pages *pages, const struct loaded *
     if (!*slot) {
         struct code_page *page = must_alloc(1, sizeof *page);
         page->address = address;
+        page->low = RF_PAGE;
         read_original(page, loaded);
         VEC_PUSH(&pages->pages, page);
         *slot = pages->pages.len;
@@ -53,7 +57,11 @@ void code_pages_write(struct code_pages *pages, const struct loaded *loaded, rem
         size_t offset = (to + done) % RF_PAGE, part = MIN(len - done, RF_PAGE - offset);
         struct code_page *page = page_at(pages, loaded, to + done - offset);
         memcpy(page->wanted + offset, (const uint8_t *)from + done, part);
-        page->touched[CODE_OF_RUNNER] = page->touched[CODE_OF_TEMPLATE] = true;
+        page->low = MIN(page->low, offset);
+        page->high = MAX(page->high, offset + part);
+        if (!page->is_touched)
+            VEC_PUSH(&pages->touched, page);
+        page->is_touched = true;
         done += part;
     }
 }
@@ -66,55 +74,48 @@ void code_pages_restore(struct code_pages *pages, const struct loaded *loaded, r
     code_pages_write(pages, loaded, start, code, MIN(len, available));
 }
 
-void code_pages_drop(struct code_pages *pages, remote_addr start, remote_addr end)
+/* Patches are often undone and done again, which changes nothing. */
+static void publish(struct code_pages *pages)
 {
-    size_t kept = 0;
-    map_clear(&pages->by_address);
-    VEC_EACH(page, &pages->pages) {
-        if ((*page)->address < end && (*page)->address + RF_PAGE > start) {
-            free(*page);
-            continue;
+    for (; pages->touched.len > 0; pages->touched.len--) {
+        struct code_page *page = pages->touched.items[pages->touched.len - 1];
+        size_t len = page->high - page->low;
+        page->is_touched = false;
+        if (memcmp(page->wanted + page->low, page->published + page->low, len) != 0) {
+            memcpy(page->published + page->low, page->wanted + page->low, len);
+            page->version = ++pages->version;
         }
-        pages->pages.items[kept++] = *page;
-        *map_slot(&pages->by_address, (*page)->address) = kept;
     }
-    pages->pages.len = kept;
 }
 
-static bool flush_page(struct code_page *page, uint8_t *actual, const struct code_writer *writer,
-                       struct error *err)
-{
-    if (memcmp(page->wanted, actual, RF_PAGE) == 0)
-        return true;
-    size_t low = 0, high = RF_PAGE;
-    while (memcmp(page->wanted + low, actual + low, 8) == 0)
-        low += 8;
-    while (memcmp(page->wanted + high - 8, actual + high - 8, 8) == 0)
-        high -= 8;
-    /* Exactly: what lies beside the code in its last page is not known here. */
-    while (page->wanted[low] == actual[low])
-        low++;
-    while (page->wanted[high - 1] == actual[high - 1])
-        high--;
-    memcpy(actual + low, page->wanted + low, high - low);
-    return writer->write(writer->context, page->address + low, actual + low, high - low, err);
-}
-
-bool code_pages_flush(struct code_pages *pages, enum code_copy copy,
+bool code_pages_flush(struct code_pages *pages, struct code_view *view,
                       const struct code_writer *writer, struct error *err)
 {
-    VEC_EACH(page, &pages->pages) {
-        if ((*page)->touched[copy] && !flush_page(*page, (*page)->actual[copy], writer, err))
+    publish(pages);
+    if (view->version == pages->version)
+        return true;
+    while (view->versions.len < pages->pages.len)
+        VEC_PUSH(&view->versions, 0);
+    for (size_t i = 0; i < pages->pages.len; i++) {
+        const struct code_page *page = pages->pages.items[i];
+        if (view->versions.items[i] == page->version ||
+            !writer->has_page(writer->context, page->address))
+            continue;
+        if (!writer->write(writer->context, page->address + page->low, page->published + page->low,
+                           page->high - page->low, err))
             return false;
-        (*page)->touched[copy] = false;
+        view->versions.items[i] = page->version;
     }
+    view->version = pages->version;
     return true;
 }
 
-void code_pages_note_copied(struct code_pages *pages, enum code_copy to)
+void code_view_forget(struct code_view *view, const struct code_pages *pages, remote_addr start,
+                      remote_addr end)
 {
-    VEC_EACH(page, &pages->pages) {
-        memcpy((*page)->actual[to], (*page)->actual[!to], RF_PAGE);
-        (*page)->touched[to] = (*page)->touched[!to];
-    }
+    view->version = 0;
+    for (size_t i = 0; i < view->versions.len; i++)
+        if (pages->pages.items[i]->address + RF_PAGE > start &&
+            pages->pages.items[i]->address < end)
+            view->versions.items[i] = 0;
 }

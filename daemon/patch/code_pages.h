@@ -1,6 +1,5 @@
-/* The pages of code that racefuzz changes in a target. Changes are made here and written out in a
- * batch, a system call for each page that differs, to the runner and, before it forks again, to the
- * template. */
+/* The pages of code that racefuzz changes. Changes are made here, and written out in a batch to
+ * each process that has the page mapped: one system call for each page that it has not seen. */
 #pragma once
 
 #include "daemon/patch/space.h"
@@ -10,12 +9,19 @@ struct code_page;
 struct code_pages {
     struct map by_address;
     VEC(struct code_page *) pages;
+    VEC(struct code_page *) touched;
+    uint64_t version; /* of the whole */
 };
 
-enum code_copy { CODE_OF_RUNNER, CODE_OF_TEMPLATE };
+/* What one process has been given. All zero is nothing; a fork gets a copy. */
+struct code_view {
+    VEC(uint64_t) versions; /* of each page */
+    uint64_t version;
+};
 
 struct code_writer {
     void *context;
+    bool (*has_page)(void *context, remote_addr page);
     bool (*write)(void *context, remote_addr to, const void *from, size_t len, struct error *err);
 };
 
@@ -27,10 +33,9 @@ void code_pages_write(struct code_pages *pages, const struct loaded *loaded, rem
 /* Puts back the bytes of the module's file. */
 void code_pages_restore(struct code_pages *pages, const struct loaded *loaded, remote_addr start,
                         size_t len);
-/* The range is no longer mapped. */
-void code_pages_drop(struct code_pages *pages, remote_addr start, remote_addr end);
 
-MUST_USE bool code_pages_flush(struct code_pages *pages, enum code_copy copy,
+MUST_USE bool code_pages_flush(struct code_pages *pages, struct code_view *view,
                                const struct code_writer *writer, struct error *err);
-/* One process has just become a copy of the other. */
-void code_pages_note_copied(struct code_pages *pages, enum code_copy to);
+/* The process has mapped this range anew. */
+void code_view_forget(struct code_view *view, const struct code_pages *pages, remote_addr start,
+                      remote_addr end);

@@ -307,8 +307,7 @@ bool patcher_apply(struct patcher *patcher, struct error *err)
 {
     VEC_EACH(loaded, &patcher->space->modules) {
         struct module_patches *module = patches_of(patcher, loaded->module->index);
-        if (!module->changed ||
-            space_module_of(patcher->space, loaded_site(loaded, loaded->start)) != loaded)
+        if (!module->changed)
             continue;
         if (!cache_has_room(&patcher->space->cache))
             return fail(err, "the program needs more than %ld MiB of relocated code",
@@ -323,15 +322,6 @@ void patcher_note_loaded(struct patcher *patcher, const struct loaded *loaded)
     VEC_EACH(hook, &loaded->module->hooks)
         patcher_pin(patcher, site_make(loaded->module->index, hook->offset));
     patches_of(patcher, loaded->module->index)->changed = true;
-}
-
-void patcher_note_unloading(struct patcher *patcher, const struct loaded *loaded)
-{
-    undo(patcher, loaded, patches_of(patcher, loaded->module->index));
-    MAP_EACH(tripwire, &patcher->tripwires)
-        if (tripwire->key >= loaded->start && tripwire->key < loaded->end)
-            tripwire->value = 0;
-    code_pages_drop(&patcher->pages, loaded->start, loaded->end);
 }
 
 void patcher_set_tripwire(struct patcher *patcher, remote_addr address)

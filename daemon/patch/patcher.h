@@ -24,7 +24,6 @@ MUST_USE bool patcher_apply(struct patcher *patcher, struct error *err);
 bool patcher_traps_at(const struct patcher *patcher, site_id site);
 
 void patcher_note_loaded(struct patcher *patcher, const struct loaded *loaded);
-void patcher_note_unloading(struct patcher *patcher, const struct loaded *loaded);
 
 /* A breakpoint that goes away when it is hit. */
 void patcher_set_tripwire(struct patcher *patcher, remote_addr address);

@@ -2,6 +2,8 @@
 
 #include "daemon/patch/outline.h"
 
+#define MODULE_ALIGNMENT 0x10000
+
 void space_init(struct space *space, uint8_t *code, struct rf_shared *shared,
                 const struct rf_entries *entries)
 {
@@ -17,6 +19,18 @@ void space_free(struct space *space)
     VEC_FREE(&space->modules);
     VEC_FREE(&space->site_ids);
     map_free(&space->site_indexes);
+    map_free(&space->reserved);
+}
+
+remote_addr space_reserve(struct space *space, const struct module *module, uint64_t size)
+{
+    uint64_t *address = map_slot(&space->reserved, module ? 2 * (uint64_t)module->index + 1 : size);
+    uint64_t room = (size + MODULE_ALIGNMENT) & ~(uint64_t)(MODULE_ALIGNMENT - 1);
+    if (!*address && room <= RF_MODULES_END - RF_MODULES - space->near_used)
+        *address = RF_MODULES + (space->near_used += room) - room;
+    else if (!*address && room <= RF_FAR_MODULES_END - RF_FAR_MODULES - space->far_used)
+        *address = RF_FAR_MODULES + (space->far_used += room) - room;
+    return *address;
 }
 
 struct loaded *space_add_module(struct space *space, const struct module *module, uint64_t bias)
@@ -29,6 +43,12 @@ struct loaded *space_add_module(struct space *space, const struct module *module
             loaded.start = MIN(loaded.start, bias + segment->address);
             loaded.end = MAX(loaded.end, bias + segment->address + segment->file_size);
         }
+    }
+    VEC_EACH(known, &space->modules) {
+        if (known->module->index == module->index)
+            return known->bias == bias ? known : NULL;
+        if (known->start < loaded.end && known->end > loaded.start)
+            return NULL;
     }
     return VEC_PUSH(&space->modules, loaded);
 }

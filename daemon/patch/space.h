@@ -13,12 +13,13 @@ struct loaded {
     remote_addr start, end; /* of its code */
     remote_addr image_end;
     remote_addr veneers; /* for a program out of the cache's reach; else 0 */
-    bool is_late;        /* loaded after the snapshot, so by every run again */
 };
 
 struct space {
     struct cache cache;
     VEC(struct loaded) modules;
+    struct map reserved; /* for a module or a size: its address */
+    uint64_t near_used, far_used;
     VEC(site_id) site_ids; /* by index */
     struct map site_indexes;
 };
@@ -27,7 +28,11 @@ void space_init(struct space *space, uint8_t *code, struct rf_shared *shared,
                 const struct rf_entries *entries);
 void space_free(struct space *space);
 
-/* Valid until the next module is added or removed. */
+/* The address for `size` bytes of this module, or with NULL of any of that size: the same every
+ * time, and in reach of the cache while there is room. 0 if there is none at all. */
+remote_addr space_reserve(struct space *space, const struct module *module, uint64_t size);
+/* A module stays where it is first added: NULL if it is elsewhere, or another is there. Valid until
+ * the next is added. */
 struct loaded *space_add_module(struct space *space, const struct module *module, uint64_t bias);
 const struct loaded *space_module_at(const struct space *space, remote_addr address);
 const struct loaded *space_module_of(const struct space *space, site_id site);

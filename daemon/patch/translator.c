@@ -52,14 +52,6 @@ void translator_free(struct translator *translator)
     free(translator);
 }
 
-void translator_forget(struct translator *translator)
-{
-    map_clear(&translator->block_at);
-    map_clear(&translator->links_to);
-    translator->links.len = 0;
-    cache_forget_blocks(&translator->space->cache);
-}
-
 static remote_addr code_of(const struct translator *translator, remote_addr address)
 {
     uint64_t index = map_get(&translator->block_at, address);

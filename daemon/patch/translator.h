@@ -12,8 +12,6 @@ void translator_free(struct translator *translator);
 
 /* Where a relocated run goes for `address`. Its likely successors are relocated too. */
 remote_addr translator_resolve(struct translator *translator, remote_addr address);
-/* Call when a module is about to be loaded where other code was. */
-void translator_forget(struct translator *translator);
 
 typedef VEC(remote_addr) address_list;
 

@@ -96,6 +96,8 @@ void report_target(struct terminal *out, const struct target *target)
     put_word(out, " < ", target->stdin_path);
     terminal_newline(out);
     print_setting(out, "     in: ", target->directory);
+    print_setting(out, " client: ", target->client);
+    print_setting(out, "network: ", target->network_host ? "host" : NULL);
     VEC_EACH(variable, &target->env)
         print_setting(out, "    env: ", *variable);
     print_setting(out, "  setup: ", target->setup);

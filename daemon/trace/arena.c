@@ -24,7 +24,7 @@ size_t arena_agent_size(void)
 
 bool arena_reset(struct arena *arena, struct error *err)
 {
-    if (fallocate(arena->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, RF_SHARED - RF_BASE,
+    if (fallocate(arena->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, RF_COMMON - RF_BASE,
                   ARENA_SIZE) < 0)
         return fail_errno(err, "clearing shared memory");
     return true;

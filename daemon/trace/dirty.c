@@ -5,6 +5,7 @@
 #include "daemon/trace/pagemap.h"
 #include "schedules/base/mix.h"
 
+#define MAX_DIGESTED_SHARED (64 << 20)
 #define MAX_PRISTINE ((RF_BULK_END - RF_PRISTINE) / RF_PAGE)
 
 void dirty_free(struct dirty *dirty)
@@ -25,7 +26,7 @@ static bool find_written(struct dirty *dirty, const struct tracee *runner, bool 
         remote_addr start = mapping->start;
         if (start == RF_KEPT && with_agent)
             start = RF_REWOUND;
-        else if (start == RF_KEPT || start == RF_SCRATCH || !mapping->is_private_writable)
+        else if (start == RF_KEPT || !mapping->is_private_writable)
             continue;
         if (!pagemap_find_written(fd, start, mapping->end, written, err))
             return false;
@@ -95,6 +96,11 @@ bool dirty_digest(struct dirty *dirty, const struct tracee *runner, uint64_t *di
     *digest = 1;
     if (!find_written(dirty, runner, false, &written, err))
         return false;
+    VEC_EACH(mapping, &dirty->of_runner.list)
+        if (mapping->is_shared_writable && (mapping->start < RF_BASE || mapping->start >= RF_HEAP))
+            VEC_PUSH(&written,
+                     (struct page_run){ mapping->start,
+                                        MIN(mapping->end, mapping->start + MAX_DIGESTED_SHARED) });
     VEC_EACH(run, &written) {
         for (remote_addr at = run->start; at < run->end; at += sizeof bytes) {
             size_t size = MIN(sizeof bytes, run->end - at);

@@ -3,20 +3,42 @@
 #include "daemon/trace/fault.h"
 #include "daemon/trace/inject.h"
 #include "daemon/trace/launch.h"
+#include "daemon/trace/loading.h"
 
 static void forget_program(struct guest *guest)
 {
     patcher_free(TAKE_PTR(guest->patcher));
     translator_free(TAKE_PTR(guest->translator));
     space_free(&guest->space);
-    VEC_FREE(&guest->unloaded);
     VEC_FREE(&guest->frontier);
+    VEC_FREE(&guest->mirror.versions);
+    guest->mirror.version = 0;
+}
+
+static void end_other(struct guest *guest, size_t index)
+{
+    struct member *member = guest->others.items[index];
+    guest->others.items[index] = guest->others.items[--guest->others.len];
+    member_end(member);
+    free(member);
+}
+
+void guest_end_run(struct guest *guest, bool runner_too)
+{
+    while (guest->others.len)
+        end_other(guest, 0);
+    if (guest->arena.base)
+        guest->arena.shared->retired_count = 0;
+    if (runner_too)
+        member_end(&guest->runner);
+    guest->stopped = &guest->runner;
 }
 
 void guest_close(struct guest *guest)
 {
-    tracee_kill(&guest->runner);
-    tracee_kill(&guest->template);
+    guest_end_run(guest, true);
+    member_end(&guest->template);
+    VEC_FREE(&guest->others);
     forget_program(guest);
     dirty_free(&guest->dirty);
     arena_close(&guest->arena);
@@ -28,96 +50,68 @@ static bool begin_program(struct guest *guest, struct error *err)
     space_init(&guest->space, guest->arena.cache, guest->arena.shared, arena_agent_entries());
     guest->patcher = patcher_new(&guest->space);
     guest->translator = translator_new(&guest->space);
-    if (!inject(&guest->runner, guest->catalog, &guest->space, err))
-        return false;
-    VEC_EACH(loaded, &guest->space.modules)
-        patcher_note_loaded(guest->patcher, loaded);
+    guest->stopped = &guest->runner;
+    return inject(guest, &guest->runner, err);
+}
+
+bool guest_launch(struct guest *guest, struct catalog *catalog, const char *only,
+                  const struct spawn *spawn, struct error *err)
+{
+    guest->catalog = catalog;
+    guest->only = only;
+    return arena_open(&guest->arena, err) &&
+           launch(&guest->runner.tracee, spawn, guest->arena.fd, err) && begin_program(guest, err);
+}
+
+static bool is_in_mirror(void *context, remote_addr page)
+{
+    (void)context;
+    return page >= RF_MODULES_END && page < RF_MIRROR_END;
+}
+
+static bool write_mirror(void *context, remote_addr to, const void *from, size_t len,
+                         struct error *err)
+{
+    (void)err;
+    memcpy(((struct arena *)context)->base + (to - RF_BASE), from, len);
     return true;
 }
 
-bool guest_launch(struct guest *guest, struct catalog *catalog, const struct spawn *spawn,
-                  struct error *err)
+/* All but the stopped process are asleep, waiting for their turn, so their code can change too. */
+static bool flush_patches(struct guest *guest, struct error *err)
 {
-    guest->catalog = catalog;
-    return arena_open(&guest->arena, err) && launch(&guest->runner, spawn, guest->arena.fd, err) &&
-           begin_program(guest, err);
-}
-
-static bool write_code(void *context, remote_addr to, const void *from, size_t len,
-                       struct error *err)
-{
-    return tracee_write(context, to, from, len, err);
-}
-
-bool guest_flush_patches(struct guest *guest, struct error *err)
-{
-    /* Until the agent has moved the modules there is nowhere to write. */
-    return !guest->is_started ||
-           (patcher_apply(guest->patcher, err) &&
-            code_pages_flush(patcher_pages(guest->patcher), CODE_OF_RUNNER,
-                             &(struct code_writer){ &guest->runner, write_code }, err));
+    struct code_pages *pages = patcher_pages(guest->patcher);
+    bool ok =
+        patcher_apply(guest->patcher, err) &&
+        code_pages_flush(pages, &guest->mirror,
+                         &(struct code_writer){ &guest->arena, is_in_mirror, write_mirror }, err) &&
+        member_flush(&guest->runner, &guest->space, pages, err);
+    VEC_EACH(member, &guest->others)
+        ok = ok && member_flush(*member, &guest->space, pages, err);
+    return ok;
 }
 
 bool guest_resume(struct guest *guest, struct error *err)
 {
-    if (!guest_flush_patches(guest, err))
+    if (guest->stopped && !flush_patches(guest, err))
         return false;
-    tracee_resume(&guest->runner);
+    if (guest->stopped)
+        tracee_resume(&TAKE_PTR(guest->stopped)->tracee);
     return true;
 }
 
-static void unload(struct guest *guest, remote_addr start, remote_addr end, bool late_only)
+static struct member *find_member(const struct guest *guest, pid_t pid)
 {
-    for (size_t i = guest->space.modules.len; i-- > 0;) {
-        const struct loaded *loaded = &guest->space.modules.items[i];
-        if (loaded->start >= end || loaded->end <= start || (late_only && !loaded->is_late))
-            continue;
-        guest->template_is_stale |= guest->template.pid && !loaded->is_late;
-        patcher_note_unloading(guest->patcher, loaded);
-        VEC_PUSH(&guest->unloaded, *loaded);
-        VEC_REMOVE(&guest->space.modules, i);
-    }
+    VEC_EACH(member, &guest->others)
+        if ((*member)->tracee.pid == pid)
+            return *member;
+    return guest->runner.tracee.pid == pid ? (struct member *)&guest->runner : NULL;
 }
 
-/* A library that every run loads again, in the same place, keeps its relocated code. */
-static void drop_stale_code(struct guest *guest, const struct loaded *loaded)
+const struct tracee *guest_find(const struct guest *guest, pid_t pid)
 {
-    bool stale = false;
-    for (size_t i = guest->unloaded.len; i-- > 0;) {
-        const struct loaded *old = &guest->unloaded.items[i];
-        bool is_same = old->module == loaded->module;
-        if (is_same && old->bias == loaded->bias)
-            VEC_REMOVE(&guest->unloaded, i);
-        else
-            stale |= is_same || (old->start < loaded->end && old->end > loaded->start);
-    }
-    if (stale) {
-        translator_forget(guest->translator);
-        guest->unloaded.len = 0;
-    }
-}
-
-/* A file that is not an ELF module is code like a JIT's: it runs, but has no sites. */
-static void load(struct guest *guest, remote_addr address, int fd, uint64_t file_offset)
-{
-    AUTO_FREE char *link = must_format("fd/%d", fd);
-    AUTO_FREE char *path = tracee_read_link(&guest->runner, link);
-    struct error ignored;
-    const struct module *module = path ? catalog_open(guest->catalog, path, &ignored) : NULL;
-    const struct image_segment *segment;
-    for (unsigned i = 0; module && (segment = image_segment(module->image, i)); i++) {
-        if (!segment->executable || segment->file_offset / RF_PAGE * RF_PAGE != file_offset)
-            continue;
-        uint64_t bias = address - segment->address / RF_PAGE * RF_PAGE;
-        VEC_EACH(known, &guest->space.modules)
-            if (known->module == module && known->bias == bias)
-                return;
-        struct loaded *loaded = space_add_module(&guest->space, module, bias);
-        loaded->is_late = guest->template.pid;
-        drop_stale_code(guest, loaded);
-        patcher_note_loaded(guest->patcher, loaded);
-        return;
-    }
+    const struct member *member = pid ? find_member(guest, pid) : NULL;
+    return member ? &member->tracee : NULL;
 }
 
 static bool report_breakage(const struct rf_request *request, struct error *err)
@@ -144,31 +138,29 @@ static bool wait_for(struct tracee *tracee, struct stop *stop, struct error *err
 
 bool guest_fork_again(struct guest *guest, struct error *err)
 {
-    struct code_pages *pages = patcher_pages(guest->patcher);
-    tracee_kill(&guest->runner);
-    unload(guest, 0, UINT64_MAX, true);
-    if (!code_pages_flush(pages, CODE_OF_TEMPLATE,
-                          &(struct code_writer){ &guest->template, write_code }, err))
+    struct tracee *template = &guest->template.tracee;
+    guest_end_run(guest, true);
+    if (!member_flush(&guest->template, &guest->space, patcher_pages(guest->patcher), err))
         return false;
     struct stop stop;
     do {
-        tracee_resume(&guest->template);
-        if (!wait_for(&guest->template, &stop, err))
+        tracee_resume(template);
+        if (!wait_for(template, &stop, err))
             return false;
         const struct rf_request request = guest->arena.shared->request;
         if (stop.kind == STOP_SIGNAL && request.ask == RF_ASK_BROKEN)
             return report_breakage(&request, err);
     } while (stop.kind != STOP_FORK);
-    guest->runner = (struct tracee){ .pid = stop.number };
-    code_pages_note_copied(pages, CODE_OF_RUNNER);
-    return wait_for(&guest->runner, &stop, err);
+    member_fork(&guest->runner, &guest->template, stop.number);
+    return wait_for(&guest->runner.tracee, &stop, err);
 }
 
 static bool become_template(struct guest *guest, struct error *err)
 {
+    if (guest->template.tracee.pid || guest->stopped != &guest->runner)
+        return fail(err, "the program overwrote racefuzz's memory");
     guest->template = guest->runner;
-    guest->runner = (struct tracee){ 0 };
-    code_pages_note_copied(patcher_pages(guest->patcher), CODE_OF_TEMPLATE);
+    guest->runner = (struct member){ 0 };
     return guest_fork_again(guest, err);
 }
 
@@ -176,35 +168,48 @@ static bool answer(struct guest *guest, enum guest_event *event, struct error *e
 {
     const struct rf_request request = guest->arena.shared->request;
     uint64_t *reply = &guest->arena.shared->request.answer;
+    struct member *member = guest->stopped;
     switch (request.ask) {
     case RF_ASK_STARTED:
-        guest->is_started = true;
-        return true;
+        return member->is_started = true;
     case RF_ASK_FORK:
-        return !guest->template.pid ? become_template(guest, err)
-                                    : fail(err, "the program overwrote racefuzz's memory");
+        return become_template(guest, err);
     case RF_ASK_BATCH:
         *event = GUEST_BATCH_DONE;
         return true;
     case RF_ASK_MARK:
         *event = GUEST_AT_MARK;
         return true;
+    case RF_ASK_CLIENT:
+        *event = GUEST_WANTS_CLIENT;
+        return true;
+    case RF_ASK_REAP:
+        guest_end_run(guest, false);
+        return true;
     case RF_ASK_DIRTY:
-        if (!dirty_list(&guest->dirty, &guest->runner, &guest->template, &guest->arena, err))
+        if (!dirty_list(&guest->dirty, &member->tracee, &guest->template.tracee, &guest->arena,
+                        err))
             *event = GUEST_CANNOT_REWIND;
         return true;
     case RF_ASK_RELOCATE:
-        *reply = translator_resolve(guest->translator, request.args[0]);
+        *reply = member_module_at(member, &guest->space, request.args[0]) ||
+                         !space_module_at(&guest->space, request.args[0])
+                     ? translator_resolve(guest->translator, request.args[0])
+                     : request.args[0];
+        return true;
+    case RF_ASK_PLACE:
+        *reply = loading_place(guest, member, (int)request.args[0], request.args[1]);
         return true;
     case RF_ASK_MAPPED:
-        load(guest, request.args[0], (int)request.args[1], request.args[2]);
+        loading_note_mapped(guest, member, request.args[0], (int)request.args[1], request.args[2]);
         return true;
     case RF_ASK_UNMAPPED:
-        unload(guest, request.args[0], request.args[0] + request.args[1], false);
+        member_note_unmapped(member, &guest->space, request.args[0],
+                             request.args[0] + request.args[1]);
         return true;
     case RF_ASK_DIGEST:
         /* Without a page map no two digests agree, and the timeout finds the hang instead. */
-        if (!dirty_digest(&guest->dirty, &guest->runner, reply, err))
+        if (!dirty_digest(&guest->dirty, &member->tracee, reply, err))
             *reply = os_now_ns();
         return true;
     default:
@@ -215,19 +220,41 @@ static bool answer(struct guest *guest, enum guest_event *event, struct error *e
 static bool on_signal(struct guest *guest, int number, enum guest_event *event, struct error *err)
 {
     struct user_regs_struct regs;
-    if (!tracee_get_registers(&guest->runner, &regs, err))
+    if (!tracee_get_registers(&guest->stopped->tracee, &regs, err))
         return false;
     if (number == SIGTRAP && regs.rip == arena_agent_entries()->request)
         return answer(guest, event, err);
     return fault_on_signal(guest, &regs, err);
 }
 
+static bool join_run(struct guest *guest, struct member *member, struct error *err)
+{
+    if (!inject(guest, member, err))
+        return false;
+    guest->arena.shared->launch.joins = true;
+    return true;
+}
+
 static bool on_exec(struct guest *guest, enum guest_event *event, struct error *err)
 {
+    member_forget_program(guest->stopped);
+    if (guest->stopped != &guest->runner)
+        return join_run(guest, guest->stopped, err);
     forget_program(guest);
-    guest->is_started = false;
     *event = GUEST_EXECED;
     return arena_reset(&guest->arena, err) && begin_program(guest, err);
+}
+
+static struct member *add_member(struct guest *guest)
+{
+    struct rf_shared *shared = guest->arena.shared;
+    for (size_t i = 0; i < MIN(shared->retired_count, RF_MAX_LISTED); i++)
+        for (size_t j = 0; j < guest->others.len; j++)
+            if ((uint32_t)guest->others.items[j]->tracee.pid == shared->retired[i] &&
+                guest->others.items[j] != guest->stopped)
+                end_other(guest, j);
+    shared->retired_count = 0;
+    return *VEC_PUSH(&guest->others, must_alloc(1, sizeof(struct member)));
 }
 
 static bool serve_stop(struct guest *guest, struct stop stop, enum guest_event *event,
@@ -244,6 +271,8 @@ static bool serve_stop(struct guest *guest, struct stop stop, enum guest_event *
     case STOP_EXEC:
         return on_exec(guest, event, err);
     case STOP_FORK:
+        member_fork(add_member(guest), guest->stopped, stop.number);
+        return true;
     case STOP_PAUSED:
         return true;
     case STOP_EXITED:
@@ -258,7 +287,35 @@ static bool serve_stop(struct guest *guest, struct stop stop, enum guest_event *
 
 bool guest_serve(struct guest *guest, enum guest_event *event, struct error *err)
 {
-    struct stop stop;
+    pid_t pid = guest->others.len ? tracee_next_to_report() : guest->runner.tracee.pid;
+    struct member *member = pid ? find_member(guest, pid) : NULL;
+    /* A new child may stop before its parent has told of it. All that it will do is wait its turn.
+     */
+    struct tracee stranger = { .pid = pid };
+    struct stop stop = { STOP_NONE, 0 };
     *event = GUEST_NOTHING;
-    return tracee_wait(&guest->runner, &stop, err) && serve_stop(guest, stop, event, err);
+    if (pid && !tracee_wait(member ? &member->tracee : &stranger, &stop, err))
+        return false;
+    if (!member && stranger.pid)
+        tracee_resume(&stranger);
+    guest->stopped = stop.kind == STOP_NONE ? NULL : member;
+    return (pid && !member) || serve_stop(guest, stop, event, err);
+}
+
+bool guest_launch_client(struct guest *guest, const struct spawn *spawn, struct error *err)
+{
+    struct member *asker = guest->stopped, *client = add_member(guest);
+    enum guest_event ignored;
+    struct stop stop;
+    if (!launch(&client->tracee, spawn, guest->arena.fd, err) || !join_run(guest, client, err))
+        return false;
+    /* Until it has started it is not taking turns, so the asker stays stopped. */
+    for (guest->stopped = client; guest_resume(guest, err);) {
+        guest->stopped = client->is_started ? asker : client;
+        if (client->is_started)
+            return true;
+        if (!wait_for(&client->tracee, &stop, err) || !serve_stop(guest, stop, &ignored, err))
+            break;
+    }
+    return false;
 }

@@ -2,20 +2,21 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sys/mman.h>
 
-#include "daemon/trace/arena.h"
+#include "daemon/trace/loading.h"
 #include "daemon/trace/mappings.h"
 
-#define MODULE_ALIGNMENT 0x200000
+#define USER_CS_64 0x33
 #define PAGE_DOWN(address) ((address) & ~(uint64_t)(RF_PAGE - 1))
 #define PAGE_UP(address) PAGE_DOWN((address) + RF_PAGE - 1)
 
 struct placement {
-    struct space *space;
+    struct guest *guest;
+    struct member *member;
     struct rf_launch *launch;
     struct mappings mappings;
-    remote_addr next_free;
 };
 
 static void placement_cleanup(struct placement *placement)
@@ -53,9 +54,15 @@ static void give_low_mirror(struct placement *placement, struct loaded *loaded,
     placement->launch->low_mirror_size = veneers + RF_VENEER_SIZE - start;
 }
 
-/* `inside` is any address in one of the module's mappings. Returns how far it moves in `shift`. */
+/* Where a module has gone, and how far that is from where exec put it. */
+struct move {
+    remote_addr start, end;
+    uint64_t shift;
+};
+
+/* `inside` is any address in one of the module's mappings. */
 static bool place(struct placement *placement, const struct module *module, remote_addr inside,
-                  uint64_t *shift, struct error *err)
+                  struct move *move, struct error *err)
 {
     const struct mapping *first = mappings_find(&placement->mappings, inside);
     VEC_EACH(mapping, &placement->mappings.list)
@@ -69,14 +76,10 @@ static bool place(struct placement *placement, const struct module *module, remo
         size = PAGE_UP(segment->address + segment->memory_size) - low;
 
     bool moves = image_is_position_independent(module->image);
-    remote_addr to = first->start;
-    if (moves && size < RF_MODULES_END - placement->next_free) {
-        to = placement->next_free;
-        placement->next_free = (to + size + MODULE_ALIGNMENT) & ~(uint64_t)(MODULE_ALIGNMENT - 1);
-    } else if (moves) {
-        to = RF_MAPPINGS;
-    }
-    *shift = to - first->start;
+    remote_addr to = moves ? space_reserve(&placement->guest->space, module, size) : first->start;
+    if (!to)
+        return fail(err, "there is no room left for %s", image_name(module->image));
+    *move = (struct move){ to, to + size, to - first->start };
     struct rf_launch *launch = placement->launch;
     VEC_EACH(mapping, &placement->mappings.list) {
         if (mapping < first || mapping->start >= first->start + size)
@@ -85,32 +88,54 @@ static bool place(struct placement *placement, const struct module *module, remo
             return fail(err, "%s has more than %d segments", image_name(module->image),
                         RF_MAX_SEGMENTS);
         launch->segment[launch->segments++] =
-            (struct rf_segment){ mapping->start, mapping->end, mapping->start + *shift };
+            (struct rf_segment){ mapping->start, mapping->end, mapping->start + move->shift };
     }
-    struct loaded *loaded = space_add_module(placement->space, module, to - low);
-    if (!moves)
+    /* Only one program can have its fixed addresses in the tables, and it should be one that
+     * matters. */
+    struct loaded *loaded = moves || launch->is_perturbed
+                                ? loading_add(placement->guest, placement->member, module, to - low)
+                                : NULL;
+    if (!moves && loaded)
         give_low_mirror(placement, loaded, to + size);
+    if (!moves && !loaded)
+        launch->is_foreign = placement->member->is_foreign = true;
     return true;
 }
 
-static bool place_modules(struct tracee *tracee, struct catalog *catalog, struct space *space,
+static bool is_chosen(const char *only, const char *path)
+{
+    return !only || fnmatch(only, path, 0) == 0 || fnmatch(only, basename(path), 0) == 0;
+}
+
+static bool place_modules(struct guest *guest, struct member *member, remote_addr first_rip,
                           struct error *err)
 {
-    struct rf_launch *launch = &space->cache.shared->launch;
-    AUTO(placement_cleanup) struct placement placement = { space, launch, .next_free = RF_MODULES };
-    remote_addr entry = 0, loader = 0;
-    if (!read_auxiliary(tracee, &entry, &loader, err) ||
-        !mappings_read(&placement.mappings, tracee, err))
+    struct rf_launch *launch = &guest->arena.shared->launch;
+    AUTO(placement_cleanup)
+    struct placement placement = { .guest = guest, .member = member, .launch = launch };
+    remote_addr entry = 0, loader_base = 0;
+    if (!read_auxiliary(&member->tracee, &entry, &loader_base, err) ||
+        !mappings_read(&placement.mappings, &member->tracee, err))
         return false;
-    AUTO_FREE char *path = tracee_read_link(tracee, "exe");
-    const struct module *module = catalog_open(catalog, path ? path : "the program", err);
-    if (!module || !place(&placement, module, entry, &launch->program_shift, err))
+    AUTO_FREE char *path = tracee_read_link(&member->tracee, "exe");
+    const struct module *module = catalog_open(guest->catalog, path ? path : "the program", err);
+    struct move program, loader;
+    *launch = (struct rf_launch){ .is_perturbed = path && is_chosen(guest->only, path) };
+    if (!module || !place(&placement, module, entry, &program, err))
         return false;
-    const struct mapping *mapping = mappings_find(&placement.mappings, loader);
-    if (!mapping)
-        return true;
-    module = catalog_open(catalog, mapping->path, err);
-    return module && place(&placement, module, loader, &launch->loader_shift, err);
+    const struct mapping *mapping = mappings_find(&placement.mappings, loader_base);
+    loader = (struct move){ .shift = program.shift };
+    if (mapping && (!(module = catalog_open(guest->catalog, mapping->path, err)) ||
+                    !place(&placement, module, loader_base, &loader, err)))
+        return false;
+    launch->entry = first_rip + loader.shift;
+    launch->program_start = program.start;
+    launch->program_end = program.end;
+    launch->program_shift = program.shift;
+    launch->loader_start = loader.start;
+    launch->loader_end = loader.end;
+    launch->loader_shift = loader.shift;
+    return true;
 }
 
 /* Borrows the first instruction to make one mmap, which returns into what it has mapped. */
@@ -145,15 +170,16 @@ static bool map_agent(struct tracee *tracee, struct user_regs_struct *regs, stru
     return tracee_set_registers(tracee, regs, err);
 }
 
-bool inject(struct tracee *tracee, struct catalog *catalog, struct space *space, struct error *err)
+bool inject(struct guest *guest, struct member *member, struct error *err)
 {
-    struct rf_launch *launch = &space->cache.shared->launch;
     struct user_regs_struct regs;
-    if (!tracee_get_registers(tracee, &regs, err) || !place_modules(tracee, catalog, space, err))
+    if (!tracee_get_registers(&member->tracee, &regs, err))
         return false;
-    launch->kernel_sp = regs.rsp;
-    launch->program_end = MAX(space->modules.items[0].image_end, RF_MODULES);
-    launch->entry =
-        regs.rip + (space->modules.len > 1 ? launch->loader_shift : launch->program_shift);
-    return map_agent(tracee, &regs, err);
+    if (regs.cs != USER_CS_64)
+        return fail(err,
+                    "the program starts one that is not 64-bit, which racefuzz does not support");
+    if (!place_modules(guest, member, regs.rip, err))
+        return false;
+    guest->arena.shared->launch.kernel_sp = regs.rsp;
+    return map_agent(&member->tracee, &regs, err);
 }

@@ -2,10 +2,8 @@
  * so static programs and sanitizer builds get it too. */
 #pragma once
 
-#include "daemon/patch/space.h"
-#include "daemon/trace/tracee.h"
+#include "daemon/trace/guest.h"
 
-/* Fills in the addresses of rf_shared.launch, and adds the program and its loader to `space` where
- * the agent will move them. Resuming the process then starts the agent. */
-MUST_USE bool inject(struct tracee *tracee, struct catalog *catalog, struct space *space,
-                     struct error *err);
+/* Fills in rf_shared.launch, and adds the program and its loader to the guest's space where the
+ * agent will move them. Resuming the process then starts the agent. */
+MUST_USE bool inject(struct guest *guest, struct member *member, struct error *err);

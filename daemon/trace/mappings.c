@@ -10,6 +10,7 @@ static struct mapping parse_line(char *line)
     struct mapping mapping = { .start = strtoull(line, &line, 16) };
     mapping.end = strtoull(line + 1, &line, 16);
     mapping.is_private_writable = line[2] == 'w' && line[4] == 'p';
+    mapping.is_shared_writable = line[2] == 'w' && line[4] == 's';
     for (int field = 0; field < 4; field++) {
         line += strspn(line, " ");
         line += strcspn(line, " ");

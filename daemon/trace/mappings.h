@@ -6,7 +6,7 @@
 
 struct mapping {
     remote_addr start, end;
-    bool is_private_writable;
+    bool is_private_writable, is_shared_writable;
     const char *path; /* empty if it is anonymous */
 };
 

@@ -62,6 +62,14 @@ bool tracee_wait(struct tracee *tracee, struct stop *stop, struct error *err)
     return true;
 }
 
+pid_t tracee_next_to_report(void)
+{
+    siginfo_t info = { 0 };
+    return waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOWAIT | __WALL | __WNOTHREAD) == 0
+               ? info.si_pid
+               : 0;
+}
+
 void tracee_resume(const struct tracee *tracee)
 {
     ptrace(PTRACE_CONT, tracee->pid, NULL, NULL);

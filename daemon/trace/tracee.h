@@ -31,6 +31,8 @@ struct stop {
 
 MUST_USE bool tracee_seize(struct tracee *tracee, pid_t pid, struct error *err);
 MUST_USE bool tracee_wait(struct tracee *tracee, struct stop *stop, struct error *err);
+/* Waits until one of this thread's children has something for tracee_wait(). 0 if interrupted. */
+pid_t tracee_next_to_report(void);
 /* Any signal that it stopped for is dropped. If it has vanished, the next wait says so. */
 void tracee_resume(const struct tracee *tracee);
 /* Ends and reaps it, if there is one. */

@@ -97,7 +97,7 @@ static int cost_of_values(const struct event *earlier, const struct event *later
 {
     bool are_known = earlier->kind == EVENT_ACCESS && later->kind == EVENT_ACCESS &&
                      earlier->address == later->address && earlier->size == later->size &&
-                     earlier->size <= sizeof(uint64_t) && !location_kind(earlier->address);
+                     earlier->size <= sizeof(uint64_t) && location_has_value(earlier->address);
     if (!((earlier->flags | later->flags) & EVENT_READS) && later->kind != EVENT_FREE)
         return are_known && earlier->after == later->after ? COST_NO_EFFECT : COST_BLIND_WRITES;
     return are_known && earlier->before == earlier->after && later->before == later->after &&
