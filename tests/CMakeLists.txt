@@ -3,6 +3,15 @@ add_executable(example targets/example.c)
 target_link_libraries(example PRIVATE Threads::Threads)
 set_target_properties(example PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+# The tests compile these themselves. This target is never built: it gives the linter their flags.
+file(GLOB_RECURSE c_targets CONFIGURE_DEPENDS targets/*.c unit/fixtures/*.c)
+file(GLOB_RECURSE cxx_targets CONFIGURE_DEPENDS targets/*.cpp unit/fixtures/*.cpp)
+list(FILTER c_targets EXCLUDE REGEX "/example\\.c$")
+add_library(linted_targets OBJECT EXCLUDE_FROM_ALL ${c_targets} ${cxx_targets})
+# Enabling C++ for the project would make a plain build need g++.
+set_source_files_properties(${cxx_targets} PROPERTIES LANGUAGE C COMPILE_OPTIONS "-xc++;-std=c++17")
+set_property(TARGET linted_targets PROPERTY C_STANDARD)
+
 # Only this target needs cmocka, and a plain build leaves it out.
 add_custom_target(unit_tests)
 
