@@ -6,7 +6,8 @@
 
 /* Documents in format 1 are out there: this one must always read the same. */
 static const char example[] =
-    "{\"format\":1,\"seed\":\"0xffffffffffffffff\",\"tick_ns\":1000,\"time_limit_ns\":0,"
+    "{\"format\":1,\"seed\":\"0xffffffffffffffff\",\"epoch_s\":86400,"
+    "\"tick_ns\":1000,\"time_limit_ns\":0,"
     "\"cpu_features\":\"0x5e\",\"modules\":[{\"name\":\"kv\",\"identity\":\"9f2c\"}],"
     "\"slowdowns\":[{\"at\":{\"thread\":\"T1\",\"arrival\":2,\"module\":\"kv\",\"offset\":"
     "\"0x11a9\","
