@@ -148,8 +148,10 @@ void start_agent(void)
         (struct rf_regs){ .r[RF_RSP] = RF_FIRST_SP, .rip = shared.launch.entry, .flags = 0x202 };
     first->stack_top = RF_FIRST_SP;
     SYS(prctl, PR_GET_NAME, first->name);
+    /* A client must wait for its turn, and from here on other hosts are awake. */
+    bool has_turn = first->state == RF_RUNNING;
     sys_ask(RF_ASK_STARTED, 0, 0, 0);
     if (joins)
-        host_serve(first->state == RF_RUNNING ? first : NULL);
+        host_serve(has_turn ? first : NULL);
     run_control(first);
 }

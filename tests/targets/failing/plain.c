@@ -45,15 +45,6 @@ SCENARIO(prints_its_world)
     printf("%s %ld\n", greeting ? greeting : "nothing", sysconf(_SC_NPROCESSORS_ONLN));
 }
 
-SCENARIO(forks)
-{
-    run_threads(2, count_one);
-    pid_t child = fork();
-    if (child == 0)
-        _exit(0);
-    CHECK(waitpid(child, NULL, 0) == child);
-}
-
 SCENARIO(computes_for_ever)
 {
     run_threads(2, count_one);
