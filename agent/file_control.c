@@ -64,8 +64,9 @@ long on_fcntl(struct call *call)
     case F_SETFL:
         descriptor_will_change(call->arg[0]);
         return sys_forward(call);
-    case F_SETOWN: /* real signals to real ids */
+    case F_SETOWN: /* the kernel would signal real ids, so no SIGIO is ever sent */
     case F_SETOWN_EX:
+        return 0;
     case F_SETLEASE:
     case F_NOTIFY:
         return -EINVAL;
