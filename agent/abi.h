@@ -195,7 +195,7 @@ struct rf_walk {
     uint32_t first_data,
         data; /* in rf_shared.walk_data: unless said otherwise, the threads to choose first */
     uint32_t logs_choices;
-    uint32_t unused;
+    uint32_t steps; /* how many of rf_shared.steps it switches at */
 };
 
 struct rf_choice {
@@ -309,7 +309,8 @@ enum rf_event_kind {
     RF_EVENT_EXIT,   /* of the process; size: the other threads still alive */
     RF_EVENT_PARK,   /* address: what it waits on */
     RF_EVENT_FENCE,
-    RF_EVENT_HELD,     /* size: the slowdown's index */
+    RF_EVENT_HELD, /* size: the slowdown's index; address, access, before: any access put off, and
+                      its size */
     RF_EVENT_RELEASED, /* size: the slowdown's index */
     RF_EVENT_COUNT,
 };
@@ -407,7 +408,7 @@ struct rf_shared {
     uint32_t stop;            /* asks a run in relocated code to end now */
     uint32_t site_count, yield_count, mark_count, wanted_count, event_count, dirty_count;
     uint32_t death_count, retired_count;
-    uint32_t step_count, choice_count, walked_count;
+    uint32_t choice_count, walked_count;
     uint32_t finished; /* runs of the batch */
     struct rf_ending ending;
     struct rf_setting setting;

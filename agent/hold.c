@@ -109,7 +109,13 @@ void hold_self(uint32_t index)
     list_append(&held, &self->in_queue);
     run_result.holds_begun++;
     clock_expect_hold(expiry_ns(self));
-    record_event(RF_EVENT_HELD, 0, index);
+    const struct rf_site *site = &shared.sites[self->site];
+    struct rf_event *event =
+        record_event(RF_EVENT_HELD, site->kind == RF_SITE_ACCESS ? probe_address(site) : 0, index);
+    if (event) {
+        event->access = site->access;
+        event->before = site->size;
+    }
     store_buffer_hide(index);
     sched_note_progress();
     sched_run_others();

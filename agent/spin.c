@@ -15,6 +15,7 @@
 #define SLICE 4000000
 #define SLICE_NS 2000000
 #define SPIN_TICK_NS 1000
+#define COUNTING_PERIOD 1021
 
 /* Each shared access in a spin yields, and at its own pace. Otherwise a loop that takes a lock
  * could always be holding it when it gives way. */
@@ -60,11 +61,13 @@ static bool is_in_loop(uint32_t site, uint64_t at_least)
            shared.sites[site].kind < RF_SITE_SYSCALL;
 }
 
-static void report_spin(void)
+static void report_spin(const struct rf_site *own, bool is_unchanged)
 {
     uint64_t arrivals = probe_turn_arrivals(self->site);
     shared.wanted_count = 0;
-    want(self->site, periods[0], SPIN_TICK_NS);
+    /* A loop that counts its tries may have a million to get through. */
+    want(self->site, is_unchanged || own->kind == RF_SITE_PAUSE ? periods[0] : COUNTING_PERIOD,
+         SPIN_TICK_NS);
     bool writes = false;
     for (int pass = 0; pass < 2; pass++) {
         for (uint32_t i = probe_count_armed();
@@ -143,7 +146,7 @@ void spin_sample(const struct rf_site *site, uint64_t address)
         last_move = samples;
     state->last_address = address;
     if (looks_like_spin(site, state, address) && !probe_is_yield_site(self->site))
-        report_spin();
+        report_spin(site, state->repeats >= SAME_SAMPLES);
     state->seen_at = samples;
     if (run_result.work - work_at_start >= LONG_TURN && sched_has_rivals()) {
         report_long_turn();

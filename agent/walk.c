@@ -30,7 +30,7 @@ void walk_start(const struct rf_walk *new_walk)
     walk = new_walk;
     shared.walked_count = 0;
     run_result.first_choice = shared.choice_count;
-    for (uint32_t i = 0; i < shared.step_count; i++)
+    for (uint32_t i = 0; i < walk->steps; i++)
         probe_watch(shared.steps[i])->is_step = true;
     chooser_start(walk);
 }

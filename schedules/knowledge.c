@@ -25,7 +25,9 @@ void knowledge_free(struct knowledge *knowledge)
     VEC_EACH(base, &knowledge->bases)
         base_free(*base);
     VEC_FREE(&knowledge->bases);
-    VEC_FREE(&knowledge->step_sites);
+    VEC_FREE(&knowledge->steps.outer);
+    VEC_FREE(&knowledge->steps.inner);
+    map_free(&knowledge->inner_heat);
     map_free(&knowledge->orders);
     map_free(&knowledge->reads_from);
     map_free(&knowledge->behaviours);
@@ -77,28 +79,36 @@ static uint32_t cover(struct knowledge *knowledge, const struct survey *survey)
     return added;
 }
 
-static void note_step_sites(struct knowledge *knowledge, const struct survey *survey)
+static bool is_inner_step(const struct step *step)
 {
-    size_t known = knowledge->site_heat.len, length = 0;
+    return step->is_inner && step->rivals && step->role == LOCK_UNRELATED &&
+           !(step->event.flags & EVENT_INTERNAL);
+}
+
+/* Returns how many of the survey's steps are at these sites. */
+static uint32_t note_step_sites(const struct survey *survey, bool (*counts)(const struct step *),
+                                struct map *heats, site_list *sites)
+{
+    size_t known = heats->len;
+    uint32_t length = 0;
     bool got_hot = false;
     VEC_EACH(step, &survey->steps) {
-        if (!step_matters(step))
+        if (!counts(step))
             continue;
-        uint64_t *heat = map_slot(&knowledge->site_heat, step->event.site);
+        uint64_t *heat = map_slot(heats, step->event.site);
         /* In a short run a hot site is a spin, which a walk knows to leave. */
         uint64_t arrivals = survey->is_sampled ? step->event.arrival : 1;
         got_hot |= *heat <= MAX_STEP_HEAT && arrivals > MAX_STEP_HEAT;
         *heat = MAX(*heat, arrivals);
         length += *heat <= MAX_STEP_HEAT;
     }
-    if (!knowledge->bases.len)
-        knowledge->walk_length = (uint32_t)length;
-    if (knowledge->site_heat.len == known && !got_hot)
-        return;
-    knowledge->step_sites.len = 0;
-    MAP_EACH(entry, &knowledge->site_heat)
-        if (entry->value <= MAX_STEP_HEAT && knowledge->step_sites.len < MAX_STEP_SITES)
-            VEC_PUSH(&knowledge->step_sites, entry->key);
+    if (heats->len == known && !got_hot)
+        return length;
+    sites->len = 0;
+    MAP_EACH(entry, heats)
+        if (entry->value <= MAX_STEP_HEAT && sites->len < MAX_STEP_SITES)
+            VEC_PUSH(sites, entry->key);
+    return length;
 }
 
 static bool is_move(const struct step *step, bool any_matters)
@@ -155,7 +165,12 @@ enum novelty knowledge_add(struct knowledge *knowledge, const struct plan *plan,
         map_clear(&knowledge->behaviours);
     uint32_t coverage = cover(knowledge, survey);
     bool is_new = !(*map_slot(&knowledge->behaviours, survey->behaviour | 1))++;
-    note_step_sites(knowledge, survey);
+    uint32_t length =
+        note_step_sites(survey, step_matters, &knowledge->site_heat, &knowledge->steps.outer);
+    uint32_t inner =
+        note_step_sites(survey, is_inner_step, &knowledge->inner_heat, &knowledge->steps.inner);
+    knowledge->walk_length = knowledge->bases.len ? knowledge->walk_length : length;
+    knowledge->inner_length = MAX(knowledge->inner_length, inner);
     *kept = NULL;
     if ((coverage || is_new) && plan->slowdowns.len <= MAX_BASE_SLOWDOWNS) {
         struct base *base = must_alloc(1, sizeof *base);

@@ -4,6 +4,7 @@
 
 #include "schedules/base/map.h"
 #include "schedules/survey.h"
+#include "schedules/walk.h"
 
 /* A run that did something new. */
 struct base {
@@ -24,9 +25,10 @@ struct knowledge {
     struct map orders;        /* a pair of places: the orders in which it has been seen */
     struct map reads_from, behaviours;
     uint64_t pairs, pairs_reversed;
-    site_list step_sites; /* where walks switch threads */
-    struct map site_heat; /* a site that matters: the most arrivals by one thread */
-    uint32_t walk_length; /* steps in a walk, roughly; 0 if runs are too long to walk */
+    struct step_sites steps;
+    struct map site_heat;               /* a site that matters: the most arrivals by one thread */
+    struct map inner_heat;              /* the same inside a runtime library's calls, locks apart */
+    uint32_t walk_length, inner_length; /* steps in a walk, roughly, and the more inside */
 };
 
 enum novelty { NOVELTY_NONE, NOVELTY_BEHAVIOUR, NOVELTY_COVERAGE };

@@ -12,7 +12,8 @@ enum event_kind {
     EVENT_EXIT,   /* size: the other threads still alive */
     EVENT_PARK,
     EVENT_FENCE,
-    EVENT_HELD, /* size: the slowdown's index */
+    EVENT_HELD, /* size: the slowdown's index; address, flags, before: any access put off, and its
+                   size */
     EVENT_RELEASED,
 };
 

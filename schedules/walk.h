@@ -24,11 +24,17 @@ struct walk {
     enum walk_kind kind;
     uint32_t parameter;
     uint32_t length, max_steps;
+    bool steps_inside; /* runtime libraries, too */
     uint64_t seed, limit_ns, address;
     bool logs_choices;
     /* The indexes of the threads to choose first; for WALK_UNIFORM, pairs of thread id and count.
      */
     VEC(uint64_t) data;
+};
+
+/* Where walks switch threads. */
+struct step_sites {
+    site_list outer, inner;
 };
 
 /* A step at which more than one thread could have gone on. */

@@ -11,6 +11,8 @@
 #define REPLAYS 10
 #define PLAIN_RUNS 5
 #define MINIMISING_NS 3000000000
+#define OVERTIME_NS 5000000000 /* for a plan that is still too long to read */
+#define READABLE_SLOWDOWNS 6
 #define AIMING_NS 1000000000
 #define AIMING_RUNS 100
 #define REPLAYING_NS 2000000000
@@ -104,7 +106,8 @@ static enum trial try_candidate(void *context, const struct plan *candidate)
     struct minimising *work = context;
     AUTO(failure_free) struct failure failure = { 0 };
     /* The first trial is the empty plan, which decides whether this is a race at all. */
-    if (work->trials++ > 0 && os_now_ns() > work->deadline_ns)
+    uint64_t overtime_ns = candidate->slowdowns.len > READABLE_SLOWDOWNS ? OVERTIME_NS : 0;
+    if (work->trials++ > 0 && os_now_ns() > work->deadline_ns + overtime_ns)
         return TRIAL_STOP;
     work->failed = !trial_run(work->bench, candidate, 0, &failure, work->err);
     if (work->failed || work->bench->engine->end == BATCH_CANCELLED)

@@ -148,29 +148,49 @@ static void encode_lists(struct engine *engine, const struct batch *batch)
         shared->deaths[shared->death_count++] = *thread;
 }
 
+static uint32_t append_steps(struct engine *engine, const site_list *sites, uint32_t count)
+{
+    for (size_t i = 0; i < sites->len && count < RF_MAX_LISTED; i++)
+        engine->guest.arena.shared->steps[count++] = encode_site(engine, sites->items[i], false);
+    return count;
+}
+
+/* Only those that some walk among the first `count` orders needs are patched. */
+static void encode_steps(struct engine *engine, const struct batch *batch, size_t count)
+{
+    uint32_t outer = 0, all = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct walk *walk = batch->orders[i].walk;
+        if (walk && !outer)
+            outer = append_steps(engine, &batch->steps->outer, 0);
+        if (walk && walk->steps_inside && !all)
+            all = append_steps(engine, &batch->steps->inner, outer);
+        if (walk)
+            engine->guest.arena.shared->plans[i].walk.steps = walk->steps_inside ? all : outer;
+    }
+}
+
 void encode_batch(struct engine *engine, const struct batch *batch)
 {
     struct rf_shared *shared = engine->guest.arena.shared;
     bool one_by_one = engine->restart != RESTART_REWIND || subject_needs_output(engine->subject);
     size_t limit = one_by_one ? 1 : MIN(batch->count, RF_MAX_BATCH), count = 0;
     struct rf_plan room = { 0 };
-    bool has_walk = false;
+
     drop_idle_patches(engine);
     encode_lists(engine, batch);
     while (count < limit) {
         const struct order *order = &batch->orders[count];
         if (!fits(order, &room))
             break;
-        has_walk |= order->walk != NULL;
+
         shared->results[count].flags = 0;
         shared->plans[count++] = encode_plan(engine, order, &room);
         if (order->flags & RF_PLAN_RECORD) /* there is one log */
             break;
     }
     shared->plans[count - 1].flags |= RF_PLAN_LAST;
-    shared->step_count = has_walk ? (uint32_t)MIN(batch->steps->len, RF_MAX_LISTED) : 0;
-    for (size_t i = 0; has_walk && i < MIN(batch->steps->len, RF_MAX_LISTED); i++)
-        shared->steps[i] = encode_site(engine, batch->steps->items[i], false);
+    encode_steps(engine, batch, count);
     shared->time_limit_ns = batch->setting->time_limit_ns;
     shared->finished = shared->stop = shared->event_count = shared->choice_count = 0;
 }

@@ -29,7 +29,7 @@ struct batch {
     size_t mark_count;
     void (*on_mark)(void *context, size_t index);
     void *context;
-    const site_list *steps; /* for walks */
+    const struct step_sites *steps; /* for walks */
 };
 
 enum batch_end {

@@ -89,10 +89,13 @@ static char *describe_moment(const struct telling *telling, const struct plan *p
         event->size < plan->slowdowns.len && plan->slowdowns.items[event->size].buffered.site
             ? ", its stores still buffered"
             : "";
-    if (moment->postponed == STORY_NONE)
+    struct event postponed = *event;
+    postponed.size = event->before;
+    if (moment->postponed != STORY_NONE)
+        postponed = telling->trace->events.items[moment->postponed];
+    if (!postponed.address)
         return must_format("held here%s", buffering);
-    AUTO_FREE char *action = describe_event(
-        telling, &telling->trace->events.items[moment->postponed], moment->is_lock, true);
+    AUTO_FREE char *action = describe_event(telling, &postponed, moment->is_lock, true);
     return must_format("held before %s%s", action, buffering);
 }
 

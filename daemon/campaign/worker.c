@@ -26,7 +26,7 @@ struct worker {
     uint32_t retries; /* of the first */
     /* Copies of the hunt's, as of this batch. */
     struct setting setting;
-    site_list steps;
+    struct step_sites steps;
     uint64_t watchdog_ns, timeout_ns;
     struct trace trace;
     choice_list choices;
@@ -40,7 +40,8 @@ static void worker_cleanup(struct worker **owner)
     for (size_t i = 0; i < MAX_JOBS; i++)
         job_free(&worker->jobs[i]);
     setting_free(&worker->setting);
-    VEC_FREE(&worker->steps);
+    VEC_FREE(&worker->steps.outer);
+    VEC_FREE(&worker->steps.inner);
     trace_free(&worker->trace);
     VEC_FREE(&worker->choices);
     free(worker);
@@ -85,7 +86,8 @@ static size_t take_jobs(struct worker *worker, bool is_first)
     size_t count = wait_for_jobs(worker, is_first);
     hunt->runs_begun += count;
     setting_copy(&worker->setting, &hunt->setting);
-    VEC_ASSIGN(&worker->steps, &search_knowledge(hunt->search)->step_sites);
+    VEC_ASSIGN(&worker->steps.outer, &search_knowledge(hunt->search)->steps.outer);
+    VEC_ASSIGN(&worker->steps.inner, &search_knowledge(hunt->search)->steps.inner);
     worker->watchdog_ns = hunt->watchdog_ns;
     worker->timeout_ns = hunt->timeout_ns;
     worker->engine->restart = MAX(worker->engine->restart, hunt->restart);

@@ -23,7 +23,12 @@ char *location_headline(const struct finding *finding)
     const char *summary = finding->summary ? finding->summary : "";
     if (finding->threads.len == 0 || finding->threads.items[0].stack.len == 0)
         return must_strdup(summary);
-    AUTO_FREE char *location = location_of_place(&finding->threads.items[0]);
+    /* Where in libc a program called exit() tells nobody anything. */
+    const struct place *failing = &finding->threads.items[0];
+    if (failing->state && strcmp(failing->state, "exiting") == 0 &&
+        !call_stack_own_frame(&failing->stack)->line)
+        return must_strdup(summary);
+    AUTO_FREE char *location = location_of_place(failing);
     if (strstr(summary, location))
         return must_strdup(summary);
     return must_format("%s (%s)", summary, location);

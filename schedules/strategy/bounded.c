@@ -40,10 +40,10 @@ static void finish_bound(struct bounded *bounded, const struct knowledge *knowle
 static bool propose(void *state, struct knowledge *knowledge, struct job *job)
 {
     struct bounded *bounded = state;
-    if (bounded->step_sites != knowledge->step_sites.len) {
+    if (bounded->step_sites != knowledge->steps.outer.len) {
         bounded_free(bounded);
         *bounded =
-            (struct bounded){ .step_sites = knowledge->step_sites.len, .era = bounded->era + 1 };
+            (struct bounded){ .step_sites = knowledge->steps.outer.len, .era = bounded->era + 1 };
     }
     if (bounded->has_begun && !bounded->stack.len && !bounded->in_flight)
         finish_bound(bounded, knowledge);
@@ -58,7 +58,7 @@ static bool propose(void *state, struct knowledge *knowledge, struct job *job)
     bounded->in_flight++;
     /* Sites that a sample missed, or that were too hot to step at, would make the claim untrue. */
     bounded->was_cut |= knowledge->bases.items[0]->survey.is_sampled ||
-                        knowledge->step_sites.len != knowledge->site_heat.len;
+                        knowledge->steps.outer.len != knowledge->site_heat.len;
     return true;
 }
 

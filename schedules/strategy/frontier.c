@@ -29,7 +29,7 @@ static void frontier_free(void *state)
 static void begin_again(struct frontier *frontier, const struct knowledge *knowledge)
 {
     frontier_free(frontier);
-    frontier->step_sites = knowledge->step_sites.len;
+    frontier->step_sites = knowledge->steps.outer.len;
     frontier->era++;
 }
 
@@ -39,7 +39,7 @@ static bool propose(void *state, struct knowledge *knowledge, struct job *job)
     if (knowledge->walk_length > MAX_WALK_LENGTH ||
         !strategy_begin_walk(knowledge, job, WALK_RANDOM))
         return false;
-    if (frontier->step_sites != knowledge->step_sites.len || frontier->moves.len > MAX_MOVES)
+    if (frontier->step_sites != knowledge->steps.outer.len || frontier->moves.len > MAX_MOVES)
         begin_again(frontier, knowledge);
     job->walk.parameter = 1U << knowledge_below(knowledge, 4);
     job->walk.logs_choices = true;

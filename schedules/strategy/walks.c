@@ -7,12 +7,13 @@
 #include "schedules/strategy/strategy.h"
 
 #define STEP_SLACK 200
+#define WALKS_PER_INSIDE 3
 #define MAX_PCT_CHANGES 6
 
 bool strategy_begin_walk(struct knowledge *knowledge, struct job *job, enum walk_kind kind)
 {
     struct walk *walk = &job->walk;
-    if (!knowledge->step_sites.len)
+    if (!knowledge->steps.outer.len)
         return false;
     walk->kind = kind;
     walk->seed = mix_next(&knowledge->random);
@@ -22,17 +23,31 @@ bool strategy_begin_walk(struct knowledge *knowledge, struct job *job, enum walk
     return true;
 }
 
+/* Races inside libc are in scope, at a lower priority than the program's own. */
+static bool begin_sampling(struct knowledge *knowledge, struct job *job, enum walk_kind kind)
+{
+    struct walk *walk = &job->walk;
+    if (!strategy_begin_walk(knowledge, job, kind))
+        return false;
+    if (knowledge->steps.inner.len && knowledge_below(knowledge, WALKS_PER_INSIDE) == 0) {
+        walk->steps_inside = true;
+        walk->length += knowledge->inner_length;
+        walk->max_steps = MIN(walk->max_steps + 8 * knowledge->inner_length, WALK_MAX_STEPS);
+    }
+    return true;
+}
+
 static bool propose_pos(void *state, struct knowledge *knowledge, struct job *job)
 {
     (void)state;
-    return strategy_begin_walk(knowledge, job, WALK_POS);
+    return begin_sampling(knowledge, job, WALK_POS);
 }
 
 static bool propose_pct(void *state, struct knowledge *knowledge, struct job *job)
 {
     (void)state;
     job->walk.parameter = 1 + (uint32_t)knowledge_below(knowledge, MAX_PCT_CHANGES);
-    return strategy_begin_walk(knowledge, job, WALK_PCT);
+    return begin_sampling(knowledge, job, WALK_PCT);
 }
 
 static bool propose_uniform(void *state, struct knowledge *knowledge, struct job *job)

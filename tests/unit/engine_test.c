@@ -24,7 +24,7 @@ struct rig {
     struct engine *engines[RESTART_EXEC + 1];
     struct setting setting;
     struct trace trace; /* of the run with no slowdowns */
-    site_list steps;
+    struct step_sites steps;
     atomic_bool cancel;
 };
 
@@ -88,8 +88,8 @@ static void analyse(struct rig *rig)
     survey_make(&survey, &rig->trace, 1);
     VEC_EACH(step, &survey.steps)
         if (step_matters(step) && !(*map_slot(&listed, step->event.site))++)
-            VEC_PUSH(&rig->steps, step->event.site);
-    assert_true(rig->steps.len > 0);
+            VEC_PUSH(&rig->steps.outer, step->event.site);
+    assert_true(rig->steps.outer.len > 0);
 }
 
 static int open_rig(void **state)
@@ -124,7 +124,7 @@ static int close_rig(void **state)
     target_free(&rig->target);
     setting_free(&rig->setting);
     trace_free(&rig->trace);
-    VEC_FREE(&rig->steps);
+    VEC_FREE(&rig->steps.outer);
     free(rig);
     return 0;
 }
