@@ -80,6 +80,10 @@ def parser() -> argparse.ArgumentParser:
                           help="instead, verify the output of N schedules of each (default: 200)")
     _add_only(overhead)
 
+    servers = part("servers", "CPU time of a run of memcached, redis and nginx with a client, which must be installed")
+    _add_count(servers, "--runs", 500, "runs of each")
+    _add_only(servers)
+
     _add_count(part("memory", "racefuzz's resident size over a long search"), "--runs", 10_000_000, "runs")
 
     search = part("search", "runs and seconds to the first failure, beside reruns and other tools", SEARCH_HELP)

@@ -16,6 +16,7 @@ import overhead
 import racefuzz
 import rate
 import search
+import servers
 import suite
 from errors import BenchError
 from finders import Finder, Racefuzz
@@ -74,6 +75,9 @@ def run_part(options: argparse.Namespace, scratch: Path) -> int:
                 memory.measure(scratch, options.runs)
             case "overhead":
                 return 0 if run_overhead(options, scratch) else 1
+            case "servers":
+                names = [name for name in servers.SERVERS if is_chosen(name, options.only)]
+                return 0 if servers.measure(scratch, names, options.runs) else 1
             case "search":
                 return 0 if run_search(options) else 1
     except BenchError as error:
