@@ -9,8 +9,10 @@ import hashlib
 import json
 import os
 import re
+import select
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 import unittest
@@ -67,6 +69,15 @@ def build(name, *flags):
 def scenarios(name):
     """The names that a program built on scenario.h takes as its argument."""
     return re.findall(r"^SCENARIO\((\w+)\)", (TARGETS / name).read_text(), re.MULTILINE)
+
+
+def descendants(pid):
+    try:
+        children = [int(child) for task in Path(f"/proc/{pid}/task").iterdir()
+                    for child in (task / "children").read_text().split()]
+    except (FileNotFoundError, ProcessLookupError):
+        return []
+    return children + [below for child in children for below in descendants(child)]
 
 
 def add_test(cls, name, method, *arguments, **options):
@@ -140,6 +151,21 @@ class RacefuzzTest(unittest.TestCase):
         self.addCleanup(process.kill)
         return process
 
+    def start_announced(self, *words, announcements=1):
+        """Returns once the FIFO `running` has been written to that many times."""
+        os.mkfifo(self.folder / "running")
+        fifo = os.open(self.folder / "running", os.O_RDWR)
+        self.addCleanup(os.close, fifo)
+        process = self.start(*words)
+        ended = os.pidfd_open(process.pid)
+        self.addCleanup(os.close, ended)
+        for _ in range(announcements):
+            ready = select.select([fifo, ended], [], [], STUCK_SECONDS)[0]
+            if ready != [fifo]:
+                self.fail(f"the search is not running: {process.communicate() if ready else 'it is stuck'}")
+            os.read(fifo, 1)
+        return process
+
     def finish(self, process, expect):
         out, err = process.communicate(timeout=STUCK_SECONDS)
         result = self.folder / "result.json"
@@ -170,6 +196,24 @@ class RacefuzzTest(unittest.TestCase):
     def assert_replays(self, finding, times=REPLAYS):
         outcome = self.racefuzz("replay", "--times", times, finding["id"], expect=FINDING)
         self.assertEqual((outcome.json["tried"], outcome.json["reproduced"]), (times, times), outcome)
+
+    def list_descendants(self, process):
+        if not Path(f"/proc/self/task/{os.getpid()}/children").exists():
+            self.skipTest("this kernel does not list a process's children")
+        return descendants(process.pid)
+
+    def assert_nothing_outlives_a_kill(self, process):
+        # A descriptor names the process itself, even after its number has gone to another.
+        handles = {pid: os.pidfd_open(pid) for pid in self.list_descendants(process)}
+        self.assertTrue(handles)
+        process.kill()
+        survivors = []
+        for pid, handle in handles.items():
+            if not select.select([handle], [], [], 10)[0]:
+                survivors.append(Path(f"/proc/{pid}/cmdline").read_text())
+                signal.pidfd_send_signal(handle, signal.SIGKILL)
+            os.close(handle)
+        self.assertEqual(survivors, [])
 
     def assert_one_line(self, outcome, pattern):
         self.assertEqual(len(outcome.err.splitlines()), 1, outcome)
