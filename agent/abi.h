@@ -129,7 +129,7 @@ enum rf_site_flag {
     RF_SITE_REPEATS = 8,
     RF_SITE_READS_RSI = 16,
     RF_SITE_IN_RUNTIME = 64, /* in libc or the like */
-    RF_SITE_SHARED = 32, /* known to conflict, so recorded for longer before sampling begins */
+    RF_SITE_SHARED = 32,     /* known to conflict, so recorded for longer before sampling begins */
 };
 
 /* Site 0 stands for an instruction that has no site of its own. */
@@ -229,6 +229,7 @@ enum rf_misuse { RF_USE_AFTER_FREE, RF_DOUBLE_FREE, RF_INVALID_FREE, RF_OVERFLOW
 
 enum rf_refusal {
     RF_NO_ROW,
+    RF_NEEDS_OVERLAY, /* the run is to start again inside one */
     RF_CHILD_PROCESS,
     RF_LATE_EXEC,
     RF_WAITS_OUTSIDE,
@@ -239,7 +240,7 @@ enum rf_refusal {
 
 enum rf_result_flag {
     RF_RAN_CONCURRENTLY = 1,
-    RF_WROTE_SCRATCH = 2, /* changed something under $TMPDIR */
+    RF_WROTE_SCRATCH = 2, /* changed something under $TMPDIR or an overlay */
     RF_WROTE_OUTSIDE = 4, /* changed another file, or bound an address */
     RF_SPOILED = 8,       /* the process cannot be rewound */
     RF_NEW_CODE = 16,     /* set by the daemon: a one-shot breakpoint was hit */
@@ -353,10 +354,25 @@ struct rf_segment {
     uint64_t start, end, move_to;
 };
 
+#define RF_MAX_COVERED 2
+#define RF_COVERED_PATH 1024
+
+enum rf_overlay {
+    RF_OVERLAY_NONE,
+    RF_OVERLAY_ON_DEMAND, /* rf_files.covered is what one would cover */
+    RF_OVERLAY_IN_USE,
+};
+
+/* Written before the agent starts, like rf_launch. */
+struct rf_files {
+    uint64_t overlay; /* enum rf_overlay */
+    char covered[RF_MAX_COVERED][RF_COVERED_PATH];
+};
+
 /* Written before the agent starts. */
 struct rf_launch {
     uint64_t kernel_sp, entry;
-    uint64_t program_end; /* libraries lie above */
+    uint64_t program_end;                 /* libraries lie above */
     uint64_t program_shift, loader_shift; /* added to what the auxiliary vector says */
     uint64_t low_mirror, low_mirror_size; /* for a program at a fixed address, or 0 */
     uint64_t seed, tick_ns, epoch_s;
@@ -400,6 +416,7 @@ struct rf_shared {
     uint32_t steps[RF_MAX_LISTED];
     uint64_t walk_data[RF_MAX_WALK_DATA];
     struct rf_slowdown walked[RF_MAX_WALK_HOLDS]; /* what the last walk came to */
+    struct rf_files files;
 };
 
 struct rf_bulk {

@@ -5,6 +5,7 @@
 #include <linux/stat.h>
 
 #include "agent/descriptor.h"
+#include "agent/file_guard.h"
 #include "agent/identity.h"
 #include "agent/probe.h"
 #include "agent/readiness.h"
@@ -65,25 +66,59 @@ static void log_path(const char *path, bool changes)
         probe_access(RF_PLACE_PATH + (hash >> 16 << 3), 8, changes ? RF_WRITE : RF_READ);
 }
 
-static void note_change(const char *path)
+/* `name` is NULL unless all of `path` could be read. */
+static void note_change(int directory, const char *path, const char *name, bool follows)
 {
-    if (text_after(path, "/proc/") || (text_after(path, "/dev/") && !text_after(path, "/dev/shm/")))
-        return;
-    run_need_snapshot();
-    const char *rest = text_after(path, shared.launch.scratch_path);
-    /* A relative name may be in either. */
-    if (*path != '/' || rest)
-        run_result.flags |= RF_WROTE_SCRATCH;
-    if (*path && !rest)
-        run_result.flags |= RF_WROTE_OUTSIDE;
-    log_path(path, true);
+    bool is_device = text_after(path, "/dev/") && !text_after(path, "/dev/shm/");
+    if (!is_device && !text_after(path, "/proc/")) {
+        run_need_snapshot();
+        log_path(path, true);
+    }
+    file_guard_change(directory, name, follows);
+}
+
+static void note_changed_argument(const struct call *call, int index, const char *path, bool whole)
+{
+    long number = call->number;
+    bool has_directory =
+        index > 0 && number != __NR_rename && number != __NR_link && number != __NR_symlink;
+    int directory = has_directory ? (int)call->arg[index - 1] : AT_FDCWD;
+    bool follows = false;
+    struct stat status;
+    switch (number) {
+    case __NR_mkdir:
+    case __NR_mkdirat: /* mkdir -p tries every folder from the root down */
+        if (whole && SYS(newfstatat, directory, path, &status, 0) == 0) {
+            log_path(path, false);
+            return;
+        }
+        break;
+    case __NR_fchownat:
+    case __NR_utimensat:
+        follows = !(call->arg[number == __NR_fchownat ? 4 : 3] & AT_SYMLINK_NOFOLLOW);
+        break;
+    case __NR_truncate:
+    case __NR_chmod:
+    case __NR_fchmodat:
+    case __NR_chown:
+    case __NR_utime:
+    case __NR_utimes:
+    case __NR_futimesat:
+    case __NR_setxattr:
+    case __NR_removexattr:
+        follows = true;
+        break;
+    default:
+        break;
+    }
+    note_change(directory, path, whole || !call->arg[index] ? path : NULL, follows);
 }
 
 void path_prepare(struct call *call, int index, bool changes, struct path_buffer *buffer)
 {
     bool whole = read_path(call->arg[index], buffer);
     if (changes)
-        note_change(buffer->text);
+        note_changed_argument(call, index, buffer->text, whole);
     else
         log_path(buffer->text, false);
     const char *redirected = whole ? redirect_proc(buffer) : NULL;
@@ -140,12 +175,14 @@ long on_open(struct call *call)
     bool is_creat = call->number == __NR_creat;
     uint64_t flags = is_creat ? O_CREAT | O_WRONLY | O_TRUNC : (uint32_t)arg[1];
     struct path_buffer name;
-    read_path(arg[0], &name);
+    bool whole = read_path(arg[0], &name);
     if (is(name.text, "/sys/devices/system/cpu/online") ||
         is(name.text, "/sys/devices/system/cpu/possible"))
         return descriptor_opened(identity_open_cpu_list(flags), 0);
     if (flags & (O_ACCMODE | O_CREAT | O_TRUNC))
-        note_change(name.text);
+        note_change((int)directory, name.text, whole ? name.text : NULL, true);
+    else
+        file_guard_read(name.text);
     long fd = open_without_blocking(directory, arg[0], flags, is_creat ? arg[1] : arg[2]);
     readiness_changed();
     return descriptor_opened(fd, kind_of(name.text));

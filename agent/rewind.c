@@ -3,6 +3,7 @@
 #include <linux/resource.h>
 
 #include "agent/descriptor.h"
+#include "agent/file_guard.h"
 #include "agent/memory.h"
 #include "agent/output.h"
 
@@ -19,12 +20,14 @@ void rewind_note_snapshot(void)
 {
     memory_note_snapshot();
     descriptor_note_snapshot();
+    file_guard_note_snapshot();
     output_note_snapshot();
 }
 
 void rewind_begin_runner(void)
 {
     descriptor_reset_offsets();
+    file_guard_rewind();
     output_rewind();
 }
 
@@ -44,6 +47,7 @@ static void restore_pages(void)
 void rewind_to_snapshot(void)
 {
     descriptor_rewind();
+    file_guard_rewind();
     output_rewind();
     bool remapped = memory_rewind();
     bool scan = remapped || count_faults() != faults_at_last_scan;

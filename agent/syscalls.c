@@ -3,6 +3,7 @@
 #include "agent/clock.h"
 #include "agent/descriptor.h"
 #include "agent/file_control.h"
+#include "agent/file_guard.h"
 #include "agent/futex.h"
 #include "agent/identity.h"
 #include "agent/memory.h"

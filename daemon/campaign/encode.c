@@ -1,7 +1,5 @@
 #include "daemon/campaign/encode.h"
 
-#include <stdio.h>
-
 /* In runs longer than this, patches that a batch does not need cost more than removing them does.
  * In shorter ones they are removed only once there are many. */
 #define LONG_RUN_WORK 100000
@@ -23,8 +21,7 @@ void encode_launch(struct engine *engine, const struct setting *setting)
     launch->output_size = subject_needs_output(engine->subject) ? RF_MAX_OUTPUT : RF_OUTPUT_TAIL;
     for (size_t i = 0; i < COUNT_OF(target->ok_exit); i++)
         launch->ok_exit[i] = target->ok_exit[i];
-    (void)snprintf(launch->scratch_path, sizeof launch->scratch_path, "%s",
-                   engine->workspace.scratch);
+    workspace_describe(&engine->workspace, engine->subject, engine->guest.arena.shared);
 }
 
 static uint32_t encode_site(struct engine *engine, site_id site, bool is_stepped)

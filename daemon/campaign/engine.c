@@ -69,7 +69,8 @@ static bool launch_program(struct engine *engine, struct error *err)
                            argv.items,
                            engine->workspace.envp.items,
                            target->directory,
-                           { input, nowhere, nowhere } };
+                           { input, nowhere, nowhere },
+                           engine->workspace.overlay };
     return guest_launch(&engine->guest, engine->subject->catalog, &spawn, err);
 }
 
@@ -85,8 +86,12 @@ static bool get_to_start(struct engine *engine, const struct batch *batch, struc
                         engine->launched_with.tick_ns == batch->setting->tick_ns;
     bool can_rewind = engine->restart == RESTART_REWIND && guest->runner.pid &&
                       !(engine->last_flags & RF_SPOILED);
-    if (engine->last_flags & RF_WROTE_SCRATCH)
-        workspace_clear_scratch(&engine->workspace);
+    const struct target *target = engine->subject->target;
+    bool was_written = (engine->last_flags & RF_WROTE_SCRATCH) || target->setup || target->check;
+    if (!has_template)
+        guest_close(guest);
+    if (!workspace_restore(&engine->workspace, was_written, has_template, err))
+        return false;
     engine->last_flags = 0;
     if (has_template)
         return can_rewind || guest_fork_again(guest, err);
@@ -193,7 +198,7 @@ static bool collect_results(struct engine *engine, const struct batch *batch, st
     return true;
 }
 
-bool engine_run(struct engine *engine, const struct batch *batch, struct error *err)
+static bool run_batch(struct engine *engine, const struct batch *batch, struct error *err)
 {
     engine->end = BATCH_STOPPED;
     engine->finished = 0;
@@ -205,4 +210,18 @@ bool engine_run(struct engine *engine, const struct batch *batch, struct error *
     bool supervised = supervise(engine, batch, err);
     ticker_set(&engine->ticker, false);
     return supervised && collect_results(engine, batch, err);
+}
+
+bool engine_run(struct engine *engine, const struct batch *batch, struct error *err)
+{
+    if (!run_batch(engine, batch, err))
+        return false;
+    if (engine->end != BATCH_STOPPED || engine_last_result(engine)->end != RF_END_UNSUPPORTED ||
+        engine->ending.code != RF_NEEDS_OVERLAY)
+        return true;
+    /* A run stopped just short of changing a file. */
+    atomic_store(engine->subject->writes_files, true);
+    engine_discard_process(engine);
+    workspace_isolate(&engine->workspace, engine->subject);
+    return run_batch(engine, batch, err);
 }

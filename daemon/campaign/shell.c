@@ -74,7 +74,8 @@ static bool run_shell(const struct subject *subject, const struct workspace *wor
         VEC_PUSH(&envp, *variable);
     char *const argv[] = { "sh", "-c", (char *)command, NULL };
     struct spawn spawn = {
-        "/bin/sh", argv, envp.items, subject->target->directory, { input, log.fd, log.fd }
+        "/bin/sh",         argv, envp.items, subject->target->directory, { input, log.fd, log.fd },
+        workspace->overlay
     };
     if (!subprocess_run(&spawn, UINT64_MAX, cancel, status, err))
         return false;
@@ -141,9 +142,9 @@ bool shell_judge_output(const struct subject *subject, const struct workspace *w
     return true;
 }
 
-bool shell_run_plainly(const struct subject *subject, const struct workspace *workspace,
-                       uint64_t timeout_ns, const atomic_bool *cancel, int *status,
-                       char **complaint, struct error *err)
+static bool run_plainly(const struct subject *subject, const struct workspace *workspace,
+                        uint64_t timeout_ns, const atomic_bool *cancel, int *status,
+                        char **complaint, struct error *err)
 {
     const struct target *target = subject->target;
     AUTO(capture_close) struct capture out = { .fd = -1 };
@@ -161,7 +162,8 @@ bool shell_run_plainly(const struct subject *subject, const struct workspace *wo
                            argv.items,
                            workspace->envp.items,
                            target->directory,
-                           { input, out.fd, errors.fd } };
+                           { input, out.fd, errors.fd },
+                           workspace->overlay };
     if (input < 0 || !subprocess_run(&spawn, os_now_ns() + timeout_ns, cancel, status, err))
         return false;
     const struct output streams[2] = { capture_map(&out), capture_map(&errors) };
@@ -169,4 +171,17 @@ bool shell_run_plainly(const struct subject *subject, const struct workspace *wo
                   shell_judge_output(subject, workspace, streams, cancel, complaint, err);
     workspace_clear_scratch(workspace);
     return judged;
+}
+
+bool shell_run_plainly(const struct subject *subject, const struct workspace *workspace,
+                       uint64_t timeout_ns, const atomic_bool *cancel, int *status,
+                       char **complaint, struct error *err)
+{
+    /* It may get further than any run so far, and there is no agent to stop it before it writes. */
+    struct workspace isolated = *workspace;
+    workspace_isolate(&isolated, subject);
+    bool ran = run_plainly(subject, &isolated, timeout_ns, cancel, status, complaint, err);
+    if (!workspace->overlay)
+        overlay_free(isolated.overlay);
+    return ran;
 }

@@ -11,6 +11,7 @@ bool subject_open(struct subject *subject, const struct target *target, const mo
         regcomp(&subject->fail_on, target->fail_on, REG_EXTENDED | REG_NEWLINE) != 0)
         return fail(err, "--fail-on %s is not a regular expression", target->fail_on);
     subject->target = target;
+    subject->writes_files = must_alloc(1, sizeof *subject->writes_files);
     subject->catalog = catalog_new(known);
     target_build_env(target, environ, &subject->environment);
     return true;
@@ -20,6 +21,7 @@ void subject_close(struct subject *subject)
 {
     if (subject->target && subject->target->fail_on)
         regfree(&subject->fail_on);
+    free(subject->writes_files);
     catalog_free(subject->catalog);
     string_list_free(&subject->environment);
 }

@@ -13,6 +13,7 @@ struct subject {
     string_list environment;
     struct catalog *catalog;
     regex_t fail_on;
+    atomic_bool *writes_files; /* a run has asked for an overlay, so new engines start in one */
 };
 
 /* `known` may be NULL. */

@@ -132,10 +132,11 @@ static void count_run(struct worker *worker, const struct rf_result *result)
         restart_name(MAX(worker->engine->restart, result->flags & RF_SPOILED_TEMPLATE ? RESTART_EXEC
                                                   : result->flags & RF_SPOILED        ? RESTART_FORK
                                                                                : RESTART_REWIND));
-    if ((result->flags & RF_WROTE_OUTSIDE) && !hunt->needs_one_worker && hunt->options->workers > 1)
-        hunt->listener->on_note(
-            hunt->listener->context,
-            "the program writes files outside $TMPDIR or binds an address, so one worker runs it");
+    if ((result->flags & RF_WROTE_OUTSIDE) && !hunt->needs_one_worker &&
+        hunt->options->workers > 1) {
+        AUTO_FREE char *note = workspace_explain_sharing(&worker->engine->workspace);
+        hunt->listener->on_note(hunt->listener->context, note);
+    }
     hunt->needs_one_worker |= result->flags & RF_WROTE_OUTSIDE;
 }
 

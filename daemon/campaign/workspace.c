@@ -1,51 +1,18 @@
 #include "daemon/campaign/workspace.h"
 
-#include <dirent.h>
-#include <fcntl.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
 #include "daemon/os.h"
-
-#define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
-
-static void remove_entry(int parent, const char *name, bool unless_locked);
-
-/* Never follows a link, and never crosses into another file system. */
-static void remove_contents(int fd, bool unless_locked) // NOLINT(misc-no-recursion)
-{
-    DIR *directory = fdopendir(openat(fd, ".", DIRECTORY_FLAGS));
-    if (!directory)
-        return;
-    for (const struct dirent *entry; (entry = readdir(directory));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            remove_entry(fd, entry->d_name, unless_locked);
-    closedir(directory);
-}
-
-static void remove_entry(int parent, const char *name,
-                         bool unless_locked) // NOLINT(misc-no-recursion)
-{
-    struct stat outer, inner;
-    if (unlinkat(parent, name, 0) == 0 || fstat(parent, &outer) < 0 ||
-        fstatat(parent, name, &inner, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISDIR(inner.st_mode) ||
-        inner.st_dev != outer.st_dev)
-        return;
-    if ((inner.st_mode & S_IRWXU) != S_IRWXU)
-        fchmodat(parent, name, S_IRWXU, 0);
-    AUTO_CLOSE int fd = openat(parent, name, DIRECTORY_FLAGS);
-    if (fd < 0 || (unless_locked && flock(fd, LOCK_EX | LOCK_NB) < 0))
-        return;
-    remove_contents(fd, false);
-    unlinkat(parent, name, AT_REMOVEDIR);
-}
+#include "daemon/trace/folder.h"
 
 /* Locked, so that no other racefuzz sweeps away a workspace between its making and its locking. */
 static int open_parent(const char *path, struct error *err)
 {
     struct stat status;
     mkdir(path, S_IRWXU);
-    AUTO_CLOSE int fd = open(path, DIRECTORY_FLAGS);
+    AUTO_CLOSE int fd = open(path, FOLDER_FLAGS);
     if (fd < 0 || fstat(fd, &status) < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0)
         error_set_errno(err, "the scratch folder %s", path);
     else if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)))
@@ -82,15 +49,17 @@ static void build_environment(struct workspace *workspace, const struct subject 
 
 bool workspace_create(struct workspace *workspace, const struct subject *subject, struct error *err)
 {
-    const char *temporary = getenv("TMPDIR");
-    AUTO_FREE char *parent = must_format(
-        "%s/racefuzz-%u", temporary && *temporary == '/' ? temporary : "/tmp", geteuid());
+    const char *given = getenv("TMPDIR");
+    const char *temporary = given && *given == '/' ? given : "/tmp";
+    /* The agent compares it with names that the kernel has resolved. */
+    AUTO_FREE char *resolved = realpath(temporary, NULL);
+    AUTO_FREE char *parent = must_format("%s/racefuzz-%u", resolved ?: temporary, geteuid());
     AUTO_CLOSE int parent_fd = open_parent(parent, err);
     if (parent_fd < 0)
         return false;
-    remove_contents(parent_fd, true);
+    folder_sweep(parent_fd);
     AUTO_FREE char *path = must_format("%s/XXXXXX", parent);
-    AUTO_CLOSE int fd = mkdtemp(path) ? open(path, DIRECTORY_FLAGS) : -1;
+    AUTO_CLOSE int fd = mkdtemp(path) ? open(path, FOLDER_FLAGS) : -1;
     bool made = fd >= 0 && flock(fd, LOCK_EX) == 0 && mkdirat(fd, "tmp", S_IRWXU) == 0;
     if (!made)
         error_set_errno(err, "making a folder in %s", parent);
@@ -101,23 +70,84 @@ bool workspace_create(struct workspace *workspace, const struct subject *subject
         (struct workspace){ .scratch = must_format("%s/tmp", path), .lock_fd = TAKE_FD(fd) };
     workspace->path = TAKE_PTR(path);
     build_environment(workspace, subject);
+    /* Nothing could stop --setup before its first write. */
+    if (subject->target->setup || atomic_load(subject->writes_files))
+        workspace_isolate(workspace, subject);
     return true;
+}
+
+void workspace_isolate(struct workspace *workspace, const struct subject *subject)
+{
+    if (workspace->overlay || *workspace->why_no_overlay.text)
+        return;
+    workspace->overlay =
+        overlay_new(subject->target->directory, workspace->path, &workspace->why_no_overlay);
+}
+
+static void name_real_folder(char name[RF_COVERED_PATH], const char *folder)
+{
+    AUTO_FREE char *resolved = realpath(folder, NULL);
+    (void)snprintf(name, RF_COVERED_PATH, "%s", resolved ?: folder);
+}
+
+void workspace_describe(const struct workspace *workspace, const struct subject *subject,
+                        struct rf_shared *shared)
+{
+    (void)snprintf(shared->launch.scratch_path, sizeof shared->launch.scratch_path, "%s",
+                   workspace->scratch);
+    if (workspace->overlay) {
+        shared->files.overlay = RF_OVERLAY_IN_USE;
+        for (size_t i = 0; i < RF_MAX_COVERED; i++)
+            (void)snprintf(shared->files.covered[i], RF_COVERED_PATH, "%s",
+                           overlay_covered(workspace->overlay, i));
+    } else if (!*workspace->why_no_overlay.text) {
+        shared->files.overlay = RF_OVERLAY_ON_DEMAND;
+        name_real_folder(shared->files.covered[0], OVERLAY_TMP);
+        name_real_folder(shared->files.covered[1], subject->target->directory);
+    }
+}
+
+char *workspace_explain_sharing(const struct workspace *workspace)
+{
+    const char *why =
+        workspace->overlay ? overlay_gap(workspace->overlay) : workspace->why_no_overlay.text;
+    if (*why)
+        return must_format("the program changes real files (%s), so one worker runs it", why);
+    return must_strdup("the program changes real files outside its working directory, /tmp and "
+                       "$TMPDIR, so one worker runs it");
+}
+
+static void empty_scratch(const struct workspace *workspace)
+{
+    AUTO_CLOSE int fd = openat(workspace->lock_fd, "tmp", FOLDER_FLAGS);
+    if (fd >= 0)
+        folder_empty(fd);
+    else
+        mkdirat(workspace->lock_fd, "tmp", S_IRWXU);
 }
 
 void workspace_clear_scratch(const struct workspace *workspace)
 {
-    AUTO_CLOSE int fd = openat(workspace->lock_fd, "tmp", DIRECTORY_FLAGS);
-    if (fd >= 0)
-        remove_contents(fd, false);
-    else
-        mkdirat(workspace->lock_fd, "tmp", S_IRWXU);
+    /* A failure stays with the overlay, which then lets no process in. */
+    struct error ignored;
+    (void)!workspace_restore(workspace, true, true, &ignored);
+}
+
+bool workspace_restore(const struct workspace *workspace, bool was_written, bool keeps_process,
+                       struct error *err)
+{
+    if (was_written)
+        empty_scratch(workspace);
+    return !workspace->overlay || (keeps_process && !was_written) ||
+           overlay_discard(workspace->overlay, keeps_process, err);
 }
 
 void workspace_remove(struct workspace *workspace)
 {
     if (!workspace->path)
         return;
-    remove_contents(workspace->lock_fd, false);
+    overlay_free(workspace->overlay);
+    folder_empty(workspace->lock_fd);
     rmdir(workspace->path);
     close(workspace->lock_fd);
     free(workspace->path);

@@ -5,17 +5,23 @@
 #define VERDICT_WIDTH 9
 #define NAME_WIDTH 19
 
+static const struct {
+    const char *name, *verdict;
+} needs[] = {
+    [PROBE_REQUIRED] = { "required", "MISSING" },
+    [PROBE_FOR_SPEED] = { "only faster", "slower" },
+    [PROBE_FOR_ISOLATION] = { "optional", "absent" },
+};
+
 static void print_probe(struct terminal *out, const struct probe *probe, const char *problem)
 {
     if (!problem)
         terminal_cell(out, STYLE_GOOD, "ok", VERDICT_WIDTH);
-    else if (probe->required)
-        terminal_cell(out, STYLE_BAD, "MISSING", VERDICT_WIDTH);
     else
-        terminal_cell(out, STYLE_WARNING, "slower", VERDICT_WIDTH);
+        terminal_cell(out, probe->need == PROBE_REQUIRED ? STYLE_BAD : STYLE_WARNING,
+                      needs[probe->need].verdict, VERDICT_WIDTH);
     terminal_cell(out, STYLE_STRONG, probe->name, NAME_WIDTH);
-    AUTO_FREE char *purpose =
-        must_format("%s: %s", probe->required ? "required" : "only faster", probe->purpose);
+    AUTO_FREE char *purpose = must_format("%s: %s", needs[probe->need].name, probe->purpose);
     terminal_paragraph(out, VERDICT_WIDTH + NAME_WIDTH, purpose);
     if (!problem)
         return;
@@ -27,9 +33,9 @@ static void print_probe(struct terminal *out, const struct probe *probe, const c
 
 static json_t *probe_to_json(const struct probe *probe, const char *problem)
 {
-    return json_pack("{ss sb sb so ss?}", "name", probe->name, "required", probe->required, "ok",
-                     !problem, "problem", json_text(problem), "remedy",
-                     problem ? probe->remedy : NULL);
+    return json_pack("{ss sb sb so ss?}", "name", probe->name, "required",
+                     probe->need == PROBE_REQUIRED, "ok", !problem, "problem", json_text(problem),
+                     "remedy", problem ? probe->remedy : NULL);
 }
 
 bool doctor_command(const struct invocation *call, enum exit_status *status, struct error *err)
@@ -41,7 +47,7 @@ bool doctor_command(const struct invocation *call, enum exit_status *status, str
         const char *problem = probe_run(probe, &why) ? NULL : why.text;
         print_probe(call->report, probe, problem);
         json_array_append_new(checks, probe_to_json(probe, problem));
-        if (problem && probe->required && !first_missing)
+        if (problem && probe->need == PROBE_REQUIRED && !first_missing)
             first_missing = probe;
     }
     json_auto_t *json = json_pack("{sb so}", "ok", !first_missing, "checks", checks);

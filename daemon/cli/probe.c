@@ -15,6 +15,7 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
+#include "daemon/campaign/workspace.h"
 #include "daemon/os.h"
 #include "daemon/trace/pagemap.h"
 #include "schedules/base/memory.h"
@@ -232,32 +233,50 @@ static bool try_overcommit(struct error *err)
            fail(err, "vm.overcommit_memory is 2, so reserved addresses count as memory in use");
 }
 
+static bool try_overlay(struct error *err)
+{
+    const struct target target = { .directory = "." };
+    const struct subject subject = { .target = &target, .writes_files = &(atomic_bool){ true } };
+    struct workspace workspace;
+    if (!workspace_create(&workspace, &subject, err))
+        return false;
+    const struct overlay *overlay = workspace.overlay;
+    error_set(err, "%s", overlay ? overlay_gap(overlay) : workspace.why_no_overlay.text);
+    workspace_remove(&workspace);
+    return !*err->text;
+}
+
 static const struct probe probes[] = {
-    { "ptrace", true, try_ptrace, "starting the program under racefuzz's control",
+    { "ptrace", PROBE_REQUIRED, try_ptrace, "starting the program under racefuzz's control",
       "set kernel.yama.ptrace_scope to 0 or 1; in a container add --cap-add=SYS_PTRACE; do not run "
       "racefuzz under strace -f or another tracer" },
-    { "seccomp", true, try_seccomp, "catching every system call",
+    { "seccomp", PROBE_REQUIRED, try_seccomp, "catching every system call",
       "use a kernel with CONFIG_SECCOMP_FILTER, and let the sandbox allow seccomp(2)" },
-    { "memfd", true, try_memfd, "loading racefuzz's code into the program",
+    { "memfd", PROBE_REQUIRED, try_memfd, "loading racefuzz's code into the program",
       "let the sandbox or security module allow memfd_create(2) and executable mappings of it" },
-    { "/proc/PID/mem", true, try_proc_mem, "patching the program's code",
+    { "/proc/PID/mem", PROBE_REQUIRED, try_proc_mem, "patching the program's code",
       "make ptrace work, mount /proc, and do not boot with proc_mem.force_override=never" },
-    { "process_vm_readv", true, try_vm_readv, "reading the program's memory",
+    { "process_vm_readv", PROBE_REQUIRED, try_vm_readv, "reading the program's memory",
       "let the sandbox allow process_vm_readv(2); in a container add --cap-add=SYS_PTRACE" },
-    { "XSAVE", true, try_xsave, "saving each thread's vector registers",
+    { "XSAVE", PROBE_REQUIRED, try_xsave, "saving each thread's vector registers",
       "boot without noxsave; give a virtual machine the host's CPU model" },
-    { "PR_SET_TSC", true, try_trapping_rdtsc, "making the time-stamp counter repeatable",
+    { "PR_SET_TSC", PROBE_REQUIRED, try_trapping_rdtsc, "making the time-stamp counter repeatable",
       "let the sandbox allow prctl(PR_SET_TSC), and run on a real x86-64 kernel, not an emulator" },
-    { "address space", true, try_address_space, "large reservations, which use no memory",
+    { "address space", PROBE_REQUIRED, try_address_space, "large reservations, which use no memory",
       "run 'ulimit -v unlimited -d unlimited', and limit memory with a cgroup instead" },
-    { "overcommit", true, try_overcommit, "the same reservations",
+    { "overcommit", PROBE_REQUIRED, try_overcommit, "the same reservations",
       "set vm.overcommit_memory to 0 or 1" },
-    { "FSGSBASE", false, try_fsgsbase, "switching threads without the kernel",
+    { "FSGSBASE", PROBE_FOR_SPEED, try_fsgsbase, "switching threads without the kernel",
       "use Linux 5.9 or later without nofsgsbase; give a virtual machine the host's CPU model" },
-    { "pagemap", false, try_exclusive_bit, "rewinding the program in place between runs",
+    { "pagemap", PROBE_FOR_SPEED, try_exclusive_bit, "rewinding the program in place between runs",
       "use a kernel with CONFIG_PROC_PAGE_MONITOR, and mount /proc" },
-    { "PAGEMAP_SCAN", false, try_pagemap_scan, "rewinding programs with huge mappings, as ASan's",
-      "use Linux 6.7 or later" },
+    { "PAGEMAP_SCAN", PROBE_FOR_SPEED, try_pagemap_scan,
+      "rewinding programs with huge mappings, as ASan's", "use Linux 6.7 or later" },
+    { "overlay", PROBE_FOR_ISOLATION, try_overlay,
+      "throwing away what the program writes in this directory and /tmp",
+      "allow user namespaces (Ubuntu: kernel.apparmor_restrict_unprivileged_userns=0; Docker: "
+      "--cap-add=SYS_ADMIN --security-opt apparmor=unconfined), and work in a directory with no "
+      "mounts below it; or have the program write in $TMPDIR" },
 };
 
 const struct probe *probe_row(size_t index)

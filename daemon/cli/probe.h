@@ -6,9 +6,11 @@
 
 #include "schedules/base/error.h"
 
+enum probe_need { PROBE_REQUIRED, PROBE_FOR_SPEED, PROBE_FOR_ISOLATION };
+
 struct probe {
     const char *name;
-    bool required; /* otherwise it only makes racefuzz faster */
+    enum probe_need need;
     bool (*attempt)(struct error *err);
     const char *purpose, *remedy;
 };

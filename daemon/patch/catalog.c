@@ -40,6 +40,12 @@ void catalog_free(struct catalog *catalog)
     free(catalog);
 }
 
+static bool is_same_build(const struct image *a, const struct image *b)
+{
+    return strcmp(image_identity(a), image_identity(b)) == 0 &&
+           strcmp(image_name(a), image_name(b)) == 0;
+}
+
 static const struct module *find_or_add(struct catalog *catalog, const char *path,
                                         uint64_t file_key, struct error *err)
 {
@@ -49,6 +55,12 @@ static const struct module *find_or_add(struct catalog *catalog, const char *pat
     struct image *image = image_open(path, err);
     if (!image)
         return NULL;
+    /* A file that each run makes anew would otherwise be held open once for every run. */
+    VEC_EACH(entry, &catalog->entries)
+        if (is_same_build(entry->module->image, image)) {
+            image_close(image);
+            return entry->module;
+        }
     struct module *module = must_alloc(1, sizeof *module);
     module->image = image;
     module->index = module_table_intern(&catalog->names, image_identity(image), image_name(image));

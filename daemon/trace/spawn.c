@@ -16,6 +16,9 @@ bool spawn_prepare(const struct spawn *spawn, int keep)
     sigprocmask(SIG_SETMASK, &none, NULL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 
+    if (spawn->overlay && !overlay_enter(spawn->overlay))
+        return false;
+
     int moved[3];
     for (int i = 0; i < 3; i++)
         if ((moved[i] = fcntl(spawn->fds[i], F_DUPFD, 3)) < 0)

@@ -3,17 +3,18 @@
 
 #include <sys/types.h>
 
-#include "schedules/base/error.h"
+#include "daemon/trace/overlay.h"
 
 struct spawn {
     const char *path;
     char *const *argv, *const *envp;
     const char *directory;
-    int fds[3]; /* standard input, output and error */
+    int fds[3];                    /* standard input, output and error */
+    const struct overlay *overlay; /* or NULL, for the real files */
 };
 
-/* In the child: its own session, default signals, the directory, and no descriptors but the three
- * and `keep` (or -1). Async-signal-safe. False with errno set. */
+/* In the child: its own session, default signals, the overlay, the directory, and no descriptors
+ * but the three and `keep` (or -1). Async-signal-safe. False with errno set. */
 bool spawn_prepare(const struct spawn *spawn, int keep);
 /* Opens what the target reads: the file, or with NULL nothing. */
 MUST_USE int spawn_open_input(const char *path, struct error *err);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/ptrace.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
@@ -124,12 +125,27 @@ int tracee_open(const struct tracee *tracee, const char *name, int flags, struct
     return fd;
 }
 
+/* A name by which racefuzz reaches the file that the tracee calls `path`. */
+static char *find_file(const struct tracee *tracee, const char *path)
+{
+    AUTO_FREE char *inside = must_format("/proc/%d/root%s", tracee->pid, path);
+    struct stat theirs, ours;
+    /* An overlay shows an unchanged file with its own inode number, on another device. */
+    bool is_same = stat(inside, &theirs) < 0 ||
+                   (stat(path, &ours) == 0 && ours.st_ino == theirs.st_ino &&
+                    memcmp(&ours.st_ctim, &theirs.st_ctim, sizeof ours.st_ctim) == 0);
+    return is_same ? must_strdup(path) : TAKE_PTR(inside);
+}
+
 char *tracee_read_link(const struct tracee *tracee, const char *name)
 {
     AUTO_FREE char *path = must_format("/proc/%d/%s", tracee->pid, name);
     char text[PATH_MAX];
-    ssize_t len = readlink(path, text, sizeof text);
-    return len < 0 ? NULL : must_format("%.*s", (int)len, text);
+    ssize_t len = readlink(path, text, sizeof text - 1);
+    if (len < 0)
+        return NULL;
+    text[len] = '\0';
+    return *text == '/' ? find_file(tracee, text) : must_strdup(text);
 }
 
 bool tracee_write(struct tracee *tracee, remote_addr to, const void *from, size_t len,

@@ -52,5 +52,6 @@ MUST_USE bool tracee_write(struct tracee *tracee, remote_addr to, const void *fr
 /* Opens /proc/PID/`name`. */
 MUST_USE int tracee_open(const struct tracee *tracee, const char *name, int flags,
                          struct error *err);
-/* What the link /proc/PID/`name` points at, or NULL. The caller frees it. */
+/* What the link /proc/PID/`name` points at, or NULL. A file that only the tracee's overlay has is
+ * named by way of /proc/PID/root. The caller frees it. */
 char *tracee_read_link(const struct tracee *tracee, const char *name);

@@ -1,0 +1,20 @@
+/* Where the target's changes to files land: in its scratch folder, in a folder that an overlay
+ * covers, or elsewhere. The kernel resolves each name, so links and directory descriptors count. A
+ * run that has no overlay yet ends before the first change that one would have caught. */
+#pragma once
+
+#include "agent/sys.h"
+
+/* Call before changing the file that `name` leads to from the descriptor `directory`; an empty name
+ * is that descriptor's own file. `name` is NULL if it could not be read whole. Without `follows`, a
+ * link at its end is itself what changes. */
+void file_guard_change(int directory, const char *name, bool follows);
+/* Call before opening a file only to read it. */
+void file_guard_read(const char *name);
+
+void file_guard_note_snapshot(void);
+/* The overlay may have been replaced since the last run. */
+void file_guard_rewind(void);
+
+/* fchmod and the like, which need no descriptor that is open for writing. */
+long on_change_attributes(struct call *call);
