@@ -33,10 +33,9 @@ static bool imitate(const struct cover *cover, const char *lower, const char *up
     if (fstatat(cover->lower_fd, lower, &status, 0) < 0 || mkdir(upper, S_IRWXU) < 0)
         return false;
     mode_t mode = status.st_mode & ALLPERMS;
-    if (cover->setting->maps_all_ids) {
-        if (chown(upper, status.st_uid, status.st_gid) < 0)
-            return false;
-    } else if (status.st_uid != geteuid()) {
+    bool has_same_owner =
+        chown(upper, status.st_uid, status.st_gid) == 0 || status.st_uid == geteuid();
+    if (!has_same_owner) {
         bool is_writable = faccessat(cover->lower_fd, lower, W_OK, AT_EACCESS) == 0;
         mode = is_writable ? mode | S_IRWXU : mode & ~(mode_t)S_IWUSR;
     }
@@ -92,7 +91,7 @@ static bool push_layer(struct cover *cover, struct error *err)
     /* With xino or an index, each mount would write a line to the kernel's log. */
     AUTO_FREE char *options = must_format(
         "lowerdir=/proc/self/fd/%d,upperdir=%s,workdir=%s,xino=off,index=off,%s", cover->lower_fd,
-        upper, work, cover->setting->in_user_namespace ? "userxattr" : "redirect_dir=on");
+        upper, work, cover->setting->is_trusted ? "redirect_dir=on" : "userxattr");
     if (mount("racefuzz", cover->path, "overlay", 0, options) < 0)
         return fail_errno(err, "mounting an overlay");
     struct stat status;

@@ -14,7 +14,7 @@ struct cover_setting {
     const char *directory; /* where the target works */
     const char *spared;    /* a folder that stays the real one */
     int spared_fd;
-    bool in_user_namespace;
+    bool is_trusted;   /* may set trusted.* attributes, as only the machine's own root can */
     bool maps_all_ids; /* otherwise only the user's own files can be copied up */
     uint64_t layers_made;
 };

@@ -58,8 +58,9 @@ static bool enter_layer_store(struct cover_setting *setting, struct error *err)
     if (setting->spared_fd < 0 || (mkdir(store, S_IRWXU) < 0 && errno != EEXIST) ||
         mount("racefuzz", store, "tmpfs", 0, "mode=700") < 0 || chdir(store) < 0)
         return fail_errno(err, "mounting a tmpfs");
+    setting->is_trusted = setxattr(".", "trusted.racefuzz", "", 0, 0) == 0;
     /* Without these an overlay mounts, but a folder that was removed cannot be made again. */
-    if (setting->in_user_namespace && setxattr(".", "user.racefuzz", "", 0, 0) < 0)
+    if (!setting->is_trusted && setxattr(".", "user.racefuzz", "", 0, 0) < 0)
         return fail(err, "tmpfs has no user attributes, which came with Linux 6.6");
     return true;
 }
@@ -117,7 +118,6 @@ static _Noreturn void be_mounter(int channel, const char *directory, const char 
     struct mounter mounter = { .setting = { .directory = directory, .spared = spared } };
     struct reply *reply = &mounter.reply;
     reply->ok = leave_namespaces(reply);
-    mounter.setting.in_user_namespace = reply->in_user_namespace;
     enum command command;
     while (send(CHANNEL_FD, reply, sizeof *reply, 0) > 0 && reply->ok &&
            TEMP_FAILURE_RETRY(recv(CHANNEL_FD, &command, sizeof command, 0)) > 0)

@@ -180,6 +180,10 @@ class IsolationTest(unittest.TestCase):
         self.assertRegex(err, "outside its working directory.*one worker")
         self.assertTrue((self.elsewhere / "log").exists())
 
+    def test_root_of_a_user_namespace_is_contained(self):
+        self.launcher = ["unshare", "--map-root-user"]
+        self.assert_contained("./changes", "wreck")
+
     def test_a_mount_below_the_directory_is_named(self):
         self.launcher = ["unshare", "--map-root-user", "--mount",
                          "sh", "-c", 'mount -t tmpfs none folder && exec "$@"', "sh"]
