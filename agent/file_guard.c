@@ -21,7 +21,7 @@ static bool is_below(const char *path, const char *folder)
 
 static enum place place_of_path(const char *path)
 {
-    if (is_below(path, shared.launch.scratch_path))
+    if (is_below(path, shared.setting.scratch_path))
         return SCRATCH;
     for (size_t i = 0; i < RF_MAX_COVERED; i++)
         if (is_below(path, shared.files.covered[i]))

@@ -8,6 +8,7 @@
 #include "agent/file_guard.h"
 #include "agent/identity.h"
 #include "agent/probe.h"
+#include "agent/process.h"
 #include "agent/readiness.h"
 #include "agent/run.h"
 
@@ -48,7 +49,7 @@ static const char *redirect_proc(struct path_buffer *buffer)
 {
     uint64_t id;
     const char *rest = after_number(buffer->text, "/proc/", &id);
-    if (rest && id < RF_FIRST_TID)
+    if (rest && id != self->process->pid && id != self->tid)
         return NULL;
     rest = rest ? rest : text_after(buffer->text, "/proc/self");
     if (!rest)
@@ -184,6 +185,7 @@ long on_open(struct call *call)
     else
         file_guard_read(name.text);
     long fd = open_without_blocking(directory, arg[0], flags, is_creat ? arg[1] : arg[2]);
-    readiness_changed();
+    if (fd >= 0 && readiness_any_unsure())
+        readiness_changed(true);
     return descriptor_opened(fd, kind_of(name.text));
 }

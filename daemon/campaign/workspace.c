@@ -93,7 +93,7 @@ static void name_real_folder(char name[RF_COVERED_PATH], const char *folder)
 void workspace_describe(const struct workspace *workspace, const struct subject *subject,
                         struct rf_shared *shared)
 {
-    (void)snprintf(shared->launch.scratch_path, sizeof shared->launch.scratch_path, "%s",
+    (void)snprintf(shared->setting.scratch_path, sizeof shared->setting.scratch_path, "%s",
                    workspace->scratch);
     if (workspace->overlay) {
         shared->files.overlay = RF_OVERLAY_IN_USE;
@@ -113,8 +113,8 @@ char *workspace_explain_sharing(const struct workspace *workspace)
         workspace->overlay ? overlay_gap(workspace->overlay) : workspace->why_no_overlay.text;
     if (*why)
         return must_format("the program changes real files (%s), so one worker runs it", why);
-    return must_strdup("the program changes real files outside its working directory, /tmp and "
-                       "$TMPDIR, so one worker runs it");
+    return must_strdup("the program changes files outside its working directory, /tmp and "
+                       "$TMPDIR, or binds an abstract socket, so one worker runs it");
 }
 
 static void empty_scratch(const struct workspace *workspace)

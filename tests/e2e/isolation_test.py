@@ -126,6 +126,9 @@ class IsolationTest(unittest.TestCase):
         (self.elsewhere / "link").symlink_to(self.work / "input")
         self.assert_contained("./changes", "append", self.elsewhere / "link")
 
+    def test_a_process_tree_is_contained(self):
+        self.assert_contained("sh", "-ec", "rm input; mkdir made; cd made; ../changes create new; rm new", runs=20)
+
     def test_a_run_may_change_directory(self):
         self.assert_contained("./changes", "wander")
 
