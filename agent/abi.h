@@ -233,7 +233,8 @@ enum rf_misuse { RF_USE_AFTER_FREE, RF_DOUBLE_FREE, RF_INVALID_FREE, RF_OVERFLOW
 
 enum rf_refusal {
     RF_NO_ROW,
-    RF_NEEDS_OVERLAY, /* the run is to start again inside one */
+    RF_CANNOT_COPY_UP, /* the overlay cannot take a file of another user or group */
+    RF_NEEDS_OVERLAY,  /* the run is to start again inside one */
     RF_ODD_CLONE,
     RF_NEVER_LISTENS,
     RF_TOO_MANY_PROCESSES,
@@ -252,6 +253,7 @@ enum rf_result_flag {
     RF_REFUSED_HOST = 256, /* it tried to reach another host */
     RF_WALK_CUT = 128,     /* it reached max_steps, or had a thread that its choices cannot name */
     RF_SPOILED_TEMPLATE = 64, /* nor can the template be forked again */
+    RF_CROSSED_MOUNTS = 4096, /* a rename or link failed, perhaps only because of the overlay */
     RF_SAMPLED = 32,          /* not every access was logged */
 };
 

@@ -114,6 +114,16 @@ void file_guard_read(const char *name)
         run_need_snapshot();
 }
 
+long file_guard_result(const struct call *call, long result)
+{
+    if (result == -EOVERFLOW && shared.files.overlay == RF_OVERLAY_IN_USE)
+        run_refuse(RF_CANNOT_COPY_UP, call->number);
+    /* Many programs cope with this one. */
+    if (result == -EXDEV && shared.files.overlay == RF_OVERLAY_IN_USE)
+        run_result.flags |= RF_CROSSED_MOUNTS;
+    return result;
+}
+
 void file_guard_note_snapshot(void)
 {
     if (shared.files.overlay != RF_OVERLAY_IN_USE)
@@ -138,5 +148,5 @@ long on_change_attributes(struct call *call)
         run_need_snapshot();
         file_guard_change((int)call->arg[0], "", true);
     }
-    return sys_forward(call);
+    return file_guard_result(call, sys_forward(call));
 }

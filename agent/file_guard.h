@@ -11,6 +11,8 @@
 void file_guard_change(int directory, const char *name, bool follows);
 /* Call before opening a file only to read it. */
 void file_guard_read(const char *name);
+/* Watches the result of a call that names files for failures that the overlay caused. */
+long file_guard_result(const struct call *call, long result);
 
 void file_guard_note_snapshot(void);
 /* The overlay may have been replaced since the last run. */

@@ -68,7 +68,7 @@ __attribute__((noinline)) static long call_with_paths(const struct rule *rule, s
     for (int i = 0; i < 4; i++)
         if (rule->flags & (SC_PATH0 << i))
             path_prepare(call, i, rule->flags & SC_CHANGES, &buffers[used++]);
-    return rule->handler(call);
+    return file_guard_result(call, rule->handler(call));
 }
 
 static long apply_rule(const struct rule *rule, struct call *call)

@@ -172,6 +172,12 @@ bool readout_refusal(const struct engine *engine, struct error *err)
     case RF_TOO_MANY_PROCESSES:
         return fail(err, "%s has more processes than racefuzz can follow (%d at once)", program,
                     RF_MAX_PROCESSES);
+    case RF_CANNOT_COPY_UP:
+        return fail(
+            err,
+            "%s changes a file of another user or group (by the call %s), which its overlay "
+            "cannot copy; with RACEFUZZ_NO_OVERLAY=1 it changes the real files",
+            program, call);
     case RF_WAITS_OUTSIDE:
         return fail(err,
                     "%s waits on a socket for another process, which racefuzz does not support",

@@ -142,6 +142,11 @@ static void count_run(struct worker *worker, const struct rf_result *result)
                                 "the program tried to reach another host, and was told that the "
                                 "network is unreachable; --network host allows it");
     hunt->has_refused_host |= !!(result->flags & RF_REFUSED_HOST);
+    if ((result->flags & RF_CROSSED_MOUNTS) && !hunt->has_crossed_mounts)
+        hunt->listener->on_note(hunt->listener->context,
+                                "a rename or link failed with EXDEV, perhaps only because of the "
+                                "overlay; with RACEFUZZ_NO_OVERLAY=1 the real files are changed");
+    hunt->has_crossed_mounts |= !!(result->flags & RF_CROSSED_MOUNTS);
     hunt->needs_one_worker |= result->flags & RF_WROTE_OUTSIDE;
 }
 

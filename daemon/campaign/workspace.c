@@ -70,6 +70,9 @@ bool workspace_create(struct workspace *workspace, const struct subject *subject
         (struct workspace){ .scratch = must_format("%s/tmp", path), .lock_fd = TAKE_FD(fd) };
     workspace->path = TAKE_PTR(path);
     build_environment(workspace, subject);
+    const char *refusal = getenv("RACEFUZZ_NO_OVERLAY");
+    if (refusal && *refusal)
+        error_set(&workspace->why_no_overlay, "RACEFUZZ_NO_OVERLAY is set");
     /* Nothing could stop --setup before its first write. */
     if (subject->target->setup || atomic_load(subject->writes_files))
         workspace_isolate(workspace, subject);

@@ -15,7 +15,7 @@ struct workspace {
     string_list variables;
     VEC(char *) envp;            /* the target's, ending in NULL; the strings are borrowed */
     struct overlay *overlay;     /* for struct spawn */
-    struct error why_no_overlay; /* empty unless making one failed */
+    struct error why_no_overlay; /* empty while there is one, or may be */
 };
 
 MUST_USE bool workspace_create(struct workspace *workspace, const struct subject *subject,

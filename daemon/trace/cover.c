@@ -49,7 +49,7 @@ static bool imitate(const struct cover *cover, const char *lower, const char *up
 static bool imitate_parents(const struct cover *cover, const char *upper)
 {
     const struct cover_setting *setting = cover->setting;
-    if (setting->maps_all_ids || !folder_contains(cover->path, setting->directory))
+    if (setting->is_trusted || !folder_contains(cover->path, setting->directory))
         return true;
     const char *below = setting->directory + strlen(cover->path);
     const char *made = below;
@@ -150,7 +150,7 @@ bool cover_mount(struct cover *cover, const char *path, struct cover_setting *se
         return fail_errno(err, "opening it");
     if (volume.f_flag & ST_RDONLY)
         return fail(err, "it is read-only");
-    if (!setting->maps_all_ids && (status.st_mode & S_ISGID) && status.st_gid != getegid())
+    if (!setting->is_trusted && (status.st_mode & S_ISGID) && status.st_gid != getegid())
         return fail(err, "its files belong to a group that is not your primary one");
     cover->lower_fd = TAKE_FD(fd);
     return check_no_mounts_below(cover, err) && push_layer(cover, err);

@@ -14,8 +14,8 @@ struct cover_setting {
     const char *directory; /* where the target works */
     const char *spared;    /* a folder that stays the real one */
     int spared_fd;
-    bool is_trusted;   /* may set trusted.* attributes, as only the machine's own root can */
-    bool maps_all_ids; /* otherwise only the user's own files can be copied up */
+    /* The machine's own root, who can set trusted.* attributes and copy up anyone's files. */
+    bool is_trusted;
     uint64_t layers_made;
 };
 

@@ -18,7 +18,7 @@
 
 #define CHANNEL_FD 3
 
-enum command { MOUNT_WITH_OWN_IDS, MOUNT_WITH_ALL_IDS, DISCARD_ALL, DISCARD_KEEPING_FIRST };
+enum command { MOUNT, DISCARD_ALL, DISCARD_KEEPING_FIRST };
 
 /* What the mounter sends when it has started, and after each command. */
 struct reply {
@@ -90,15 +90,8 @@ static bool mount_covers(struct mounter *mounter)
 
 static bool obey(struct mounter *mounter, enum command command)
 {
-    switch (command) {
-    case MOUNT_WITH_OWN_IDS:
-    case MOUNT_WITH_ALL_IDS:
-        mounter->setting.maps_all_ids = command == MOUNT_WITH_ALL_IDS;
+    if (command == MOUNT)
         return mount_covers(mounter);
-    case DISCARD_ALL:
-    case DISCARD_KEEPING_FIRST:
-        break;
-    }
     for (size_t i = 0; i < mounter->count; i++)
         if (!cover_discard(&mounter->covers[i], command == DISCARD_KEEPING_FIRST,
                            &mounter->reply.error))
@@ -154,14 +147,13 @@ static bool write_in_proc(const struct overlay *overlay, const char *name, const
 }
 
 /* Every id stands for itself. An ordinary user may map only their own: user_namespaces(7). */
-static bool map_ids(const struct overlay *overlay, bool *maps_all, struct error *err)
+static bool map_ids(const struct overlay *overlay, struct error *err)
 {
     static const char everyone[] = "0 0 4294967295";
     AUTO_FREE char *user = must_format("%u %u 1", geteuid(), geteuid());
     AUTO_FREE char *group = must_format("%u %u 1", getegid(), getegid());
     bool all_users = write_in_proc(overlay, "uid_map", everyone);
     bool all_groups = write_in_proc(overlay, "gid_map", everyone);
-    *maps_all = all_users && all_groups;
     return ((all_users || write_in_proc(overlay, "uid_map", user)) &&
             (all_groups || (write_in_proc(overlay, "setgroups", "deny") &&
                             write_in_proc(overlay, "gid_map", group)))) ||
@@ -170,12 +162,10 @@ static bool map_ids(const struct overlay *overlay, bool *maps_all, struct error 
 
 static bool set_up(struct overlay *overlay, struct error *err)
 {
-    bool maps_all = true;
     if (!await_reply(overlay, err))
         return false;
     bool is_nested = overlay->state.in_user_namespace;
-    if ((is_nested && !map_ids(overlay, &maps_all, err)) ||
-        !ask(overlay, maps_all ? MOUNT_WITH_ALL_IDS : MOUNT_WITH_OWN_IDS, err))
+    if ((is_nested && !map_ids(overlay, err)) || !ask(overlay, MOUNT, err))
         return false;
     overlay->mount_namespace = open_in_proc(overlay, "ns/mnt", O_RDONLY);
     if (is_nested)

@@ -103,6 +103,7 @@ class Failures(support.RacefuzzTest):
                           options=["--fail-on", "WARNING|ERROR"])
 
     def test_setup_comes_before_every_run(self):
+        self.environment["RACEFUZZ_NO_OVERLAY"] = "1"  # keeps the count
         outcome = self.assert_clean(plain(), "consumes_a_file", runs=10,
                                     options=["--setup", ": > ticket; echo >> setups"])
         self.assertEqual(len((self.folder / "setups").read_text()), outcome.json["runs"])

@@ -199,6 +199,20 @@ class IsolationTest(unittest.TestCase):
         err = self.search("./changes", "append", "log")[1]
         self.assertRegex(err, "user namespaces are refused.*one worker")
 
+    def test_the_overlay_can_be_turned_off(self):
+        self.environment["RACEFUZZ_NO_OVERLAY"] = "1"
+        self.assertRegex(self.search("./changes", "append", "log")[1], "RACEFUZZ_NO_OVERLAY.*one worker")
+        self.assertTrue((self.work / "log").exists())
+
+    def test_a_file_that_cannot_be_copied_is_no_finding(self):
+        if not self.user:
+            self.skipTest("only an ordinary user's overlay lacks other ids")
+        os.chown(self.work / "input", self.user, 0)
+        self.assertIn("another user or group", self.search("./changes", "append", "input", expect=ERROR)[1])
+
+    def test_a_rename_between_mounts_is_pointed_out(self):
+        self.assertIn("EXDEV", self.search("sh", "-c", 'touch new && mv new "$TMPDIR"', runs=3)[1])
+
     def test_nothing_outlives_sigkill(self):
         before = contents(self.work)
         os.mkfifo(self.elsewhere / "running")
