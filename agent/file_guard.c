@@ -5,6 +5,7 @@
 #include <linux/limits.h>
 
 #include "agent/descriptor.h"
+#include "agent/path.h"
 #include "agent/run.h"
 
 enum place { NO_FILE = 0, SCRATCH = 1, COVERED = 2, ELSEWHERE = 4, UNKNOWN = COVERED | ELSEWHERE };
@@ -87,9 +88,13 @@ static enum place place_of_name(int directory, const char *name, bool follows)
     return place;
 }
 
-void file_guard_change(int directory, const char *name, bool follows)
+void file_guard_change(int directory, const char *name, enum change change)
 {
-    enum place place = name ? place_of_name(directory, name, follows) : UNKNOWN;
+    enum place place = name ? place_of_name(directory, name, change != CHANGE_ENTRY) : UNKNOWN;
+    /* An overlay would only cut it off from whoever holds its other end. */
+    if (place == COVERED && shared.files.overlay == RF_OVERLAY_ON_DEMAND &&
+        change == CHANGE_BY_OPEN && path_is_fifo(directory, (uint64_t)name))
+        place = ELSEWHERE;
     if ((place & COVERED) && shared.files.overlay == RF_OVERLAY_ON_DEMAND)
         run_refuse(RF_NEEDS_OVERLAY, 0);
     if (place & (SCRATCH | COVERED))
@@ -146,7 +151,7 @@ long on_change_attributes(struct call *call)
 {
     if (!(descriptor_flags(call->arg[0]) & FD_OUTPUT)) {
         run_need_snapshot();
-        file_guard_change((int)call->arg[0], "", true);
+        file_guard_change((int)call->arg[0], "", CHANGE_FILE);
     }
     return file_guard_result(call, sys_forward(call));
 }

@@ -5,10 +5,15 @@
 
 #include "agent/sys.h"
 
+enum change {
+    CHANGE_ENTRY,   /* a link at the end of the name is itself what changes */
+    CHANGE_FILE,    /* it is followed */
+    CHANGE_BY_OPEN, /* likewise, and nothing changes in a FIFO */
+};
+
 /* Call before changing the file that `name` leads to from the descriptor `directory`; an empty name
- * is that descriptor's own file. `name` is NULL if it could not be read whole. Without `follows`, a
- * link at its end is itself what changes. */
-void file_guard_change(int directory, const char *name, bool follows);
+ * is that descriptor's own file. `name` is NULL if it could not be read whole. */
+void file_guard_change(int directory, const char *name, enum change change);
 /* Call before opening a file only to read it. */
 void file_guard_read(const char *name);
 /* Watches the result of a call that names files for failures that the overlay caused. */

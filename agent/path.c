@@ -62,20 +62,21 @@ static const char *redirect_proc(struct path_buffer *buffer)
 
 static void log_path(const char *path, bool changes)
 {
+    if (!*path)
+        return;
     uint64_t hash = mix_bytes(0, path, strlen(path));
-    if (*path)
-        probe_access(RF_PLACE_PATH + (hash >> 16 << 3), 8, changes ? RF_WRITE : RF_READ);
+    probe_access(RF_PLACE_PATH + (hash >> 16 << 3), 8, changes ? RF_WRITE : RF_READ);
 }
 
 /* `name` is NULL unless all of `path` could be read. */
-static void note_change(int directory, const char *path, const char *name, bool follows)
+static void note_change(int directory, const char *path, const char *name, enum change change)
 {
     bool is_device = text_after(path, "/dev/") && !text_after(path, "/dev/shm/");
     if (!is_device && !text_after(path, "/proc/")) {
         run_need_snapshot();
         log_path(path, true);
     }
-    file_guard_change(directory, name, follows);
+    file_guard_change(directory, name, change);
 }
 
 static void note_changed_argument(const struct call *call, int index, const char *path, bool whole)
@@ -112,7 +113,8 @@ static void note_changed_argument(const struct call *call, int index, const char
     default:
         break;
     }
-    note_change(directory, path, whole || !call->arg[index] ? path : NULL, follows);
+    note_change(directory, path, whole || !call->arg[index] ? path : NULL,
+                follows ? CHANGE_FILE : CHANGE_ENTRY);
 }
 
 void path_prepare(struct call *call, int index, bool changes, struct path_buffer *buffer)
@@ -146,7 +148,7 @@ static uint32_t kind_of(const char *path)
     return is(path, "/dev/urandom") || is(path, "/dev/random") ? FD_RANDOM : 0;
 }
 
-static bool is_fifo(uint64_t directory, uint64_t path)
+bool path_is_fifo(uint64_t directory, uint64_t path)
 {
     struct stat status;
     return SYS(newfstatat, directory, path, &status, 0) == 0 && S_ISFIFO(status.st_mode);
@@ -162,7 +164,7 @@ static long open_without_blocking(uint64_t directory, uint64_t path, uint64_t fl
             return fd;
         if (fd >= 0)
             SYS(fcntl, fd, F_SETFL, flags);
-        if (fd != -ENXIO || !is_fifo(directory, path))
+        if (fd != -ENXIO || !path_is_fifo(directory, path))
             return fd;
         if (readiness_wait(RF_WAIT_DESCRIPTOR, NULL, 0, NEVER) == WAKE_INTERRUPTED)
             return -ERESTARTSYS;
@@ -181,7 +183,7 @@ long on_open(struct call *call)
         is(name.text, "/sys/devices/system/cpu/possible"))
         return descriptor_opened(identity_open_cpu_list(flags), 0);
     if (flags & (O_ACCMODE | O_CREAT | O_TRUNC))
-        note_change((int)directory, name.text, whole ? name.text : NULL, true);
+        note_change((int)directory, name.text, whole ? name.text : NULL, CHANGE_BY_OPEN);
     else
         file_guard_read(name.text);
     long fd = open_without_blocking(directory, arg[0], flags, is_creat ? arg[1] : arg[2]);

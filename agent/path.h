@@ -11,4 +11,6 @@ struct path_buffer {
 /* Prepares argument `index` of the call, which may then point into `buffer`. */
 void path_prepare(struct call *call, int index, bool changes, struct path_buffer *buffer);
 
+bool path_is_fifo(uint64_t directory, uint64_t path);
+
 long on_open(struct call *call);

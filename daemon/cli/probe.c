@@ -236,7 +236,8 @@ static bool try_overcommit(struct error *err)
 static bool try_overlay(struct error *err)
 {
     const struct target target = { .directory = "." };
-    const struct subject subject = { .target = &target, .writes_files = &(atomic_bool){ true } };
+    atomic_bool writes_files = true;
+    const struct subject subject = { .target = &target, .writes_files = &writes_files };
     struct workspace workspace;
     if (!workspace_create(&workspace, &subject, err))
         return false;
