@@ -134,14 +134,21 @@ static void count_run(struct worker *worker, const struct rf_result *result)
         restart_name(MAX(worker->engine->restart, result->flags & RF_SPOILED_TEMPLATE ? RESTART_EXEC
                                                   : result->flags & RF_SPOILED        ? RESTART_FORK
                                                                                : RESTART_REWIND));
-    if ((result->flags & RF_WROTE_OUTSIDE) && !hunt->needs_one_worker && hunt->options->workers > 1)
-        hunt->listener->on_note(hunt->listener->context,
-                                "the program writes files outside $TMPDIR , so one worker runs it");
+    if ((result->flags & RF_WROTE_OUTSIDE) && !hunt->needs_one_worker &&
+        hunt->options->workers > 1) {
+        AUTO_FREE char *note = workspace_explain_sharing(&worker->engine->workspace);
+        hunt->listener->on_note(hunt->listener->context, note);
+    }
     if ((result->flags & RF_REFUSED_HOST) && !hunt->has_refused_host)
         hunt->listener->on_note(hunt->listener->context,
                                 "the program tried to reach another host, and was told that the "
                                 "network is unreachable; --network host allows it");
     hunt->has_refused_host |= !!(result->flags & RF_REFUSED_HOST);
+    if ((result->flags & RF_CROSSED_MOUNTS) && !hunt->has_crossed_mounts)
+        hunt->listener->on_note(hunt->listener->context,
+                                "a rename or link failed with EXDEV, perhaps only because of the "
+                                "overlay; with RACEFUZZ_NO_OVERLAY=1 the real files are changed");
+    hunt->has_crossed_mounts |= !!(result->flags & RF_CROSSED_MOUNTS);
     hunt->needs_one_worker |= result->flags & RF_WROTE_OUTSIDE;
 }
 
