@@ -144,6 +144,9 @@ static long move_rest(struct call *call, const struct buffers *buffers, short ev
             bool blocks;
             readiness_changed(true);
             long moved = move_some(next, events, &blocks);
+            /* A pipe signals even after part of a write, and a socket does not. */
+            if (moved == -EPIPE && !(descriptor_flags(call->arg[0]) & FD_SOCKET))
+                signals_send_to_self(SIGPIPE);
             if (moved <= 0)
                 return done;
             done += moved;
