@@ -82,6 +82,12 @@ static void count_stall(struct fiber *fiber)
     run_result.stall_ns = MAX(run_result.stall_ns, fiber->stall_ns);
 }
 
+void hold_forget(struct fiber *fiber)
+{
+    if (fiber->state == RF_HELD)
+        count_stall(fiber);
+}
+
 void hold_release(struct fiber *fiber)
 {
     list_remove(&fiber->in_queue);

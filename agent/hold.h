@@ -17,6 +17,8 @@ void hold_note_stop(void);
 /* For a walk: holds the running thread by entry `index` of rf_shared.walked, and ends a hold. */
 void hold_self(uint32_t index);
 void hold_release(struct fiber *fiber);
+/* The thread is being killed, perhaps by a watchdog that its hold set off. */
+void hold_forget(struct fiber *fiber);
 /* Oldest first, linked by `in_queue`. */
 const struct list *hold_threads(void);
 

@@ -182,6 +182,7 @@ void sched_remove(struct fiber *fiber)
 {
     if (last_urgent == &fiber->in_queue)
         last_urgent = last_urgent->previous;
+    hold_forget(fiber);
     store_buffer_drain(fiber);
     list_remove(&fiber->in_queue);
     list_remove(&fiber->in_waiters);
