@@ -19,6 +19,7 @@
 #define NEW_NAMESPACES                                                                         \
     (CLONE_NEWNS | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | \
      CLONE_NEWCGROUP)
+#define MAY_EXECUTE 1 /* X_OK */
 #define STATUS_SIGNAL 0x7f
 #define VFORK_STACK 1024 /* bytes above the parent's stack pointer that its child may have set */
 
@@ -206,7 +207,7 @@ void child_expect_exec(struct fiber *fiber)
 long on_execve(struct call *call)
 {
     /* A search along PATH fails many times before it succeeds. */
-    long error = call->number == __NR_execve ? SYS(access, call->arg[0], 0) : 0;
+    long error = call->number == __NR_execve ? SYS(access, call->arg[0], MAY_EXECUTE) : 0;
     if (!error && run_has_snapshot() && host_is_runner())
         error = leave_runner();
     if (error)
