@@ -6,6 +6,7 @@
 #include <linux/stat.h>
 
 #include "agent/descriptor.h"
+#include "agent/identity.h"
 #include "agent/readiness.h"
 #include "agent/run.h"
 
@@ -41,6 +42,15 @@ static long lock_range(struct call *call)
     return result;
 }
 
+static long find_lock(struct call *call)
+{
+    long result = sys_forward(call);
+    struct flock lock;
+    if (result == 0 && PEEK(&lock, call->arg[2]) && lock.l_type != F_UNLCK)
+        identity_show_pid(call->arg[2] + offsetof(struct flock, l_pid));
+    return result;
+}
+
 long on_flock(struct call *call)
 {
     bool waits = !(call->arg[1] & LOCK_NB);
@@ -60,6 +70,9 @@ long on_fcntl(struct call *call)
     case F_OFD_SETLK:
     case F_OFD_SETLKW:
         return lock_range(call);
+    case F_GETLK:
+    case F_OFD_GETLK:
+        return find_lock(call);
     case F_SETFD:
     case F_SETFL:
         descriptor_will_change(call->arg[0]);

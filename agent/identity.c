@@ -33,6 +33,18 @@ bool identity_translate_pid(uint64_t *pid)
     return true;
 }
 
+void identity_show_pid(uint64_t address)
+{
+    int real;
+    uint32_t shown = RF_FIRST_TID - 1; /* one id stands for all outside the run */
+    if (!PEEK(&real, address) || real <= 0)
+        return;
+    PROCESS_EACH(process)
+        if (process->host->real_pid == (uint32_t)real)
+            shown = process->pid;
+    POKE(address, &shown);
+}
+
 long identity_open_cpu_list(uint64_t open_flags)
 {
     char text[16], *start = text + sizeof text;

@@ -7,6 +7,8 @@
 bool identity_fill_random(uint64_t address, uint64_t len);
 /* Turns one of the run's own ids, or 0, into the real process's. */
 bool identity_translate_pid(uint64_t *pid);
+/* Rewrites a real process id that the kernel has stored at `address`. */
+void identity_show_pid(uint64_t address);
 /* A new descriptor that reads as /sys/devices/system/cpu/online would. */
 long identity_open_cpu_list(uint64_t open_flags);
 

@@ -6,6 +6,7 @@
 #include "agent/client.h"
 #include "agent/clock.h"
 #include "agent/descriptor.h"
+#include "agent/identity.h"
 #include "agent/path.h"
 #include "agent/readiness.h"
 #include "agent/run.h"
@@ -190,6 +191,16 @@ long on_getsockname(struct call *call)
     long result = sys_forward(call);
     if (result == 0)
         port_make_virtual(call->arg[1]);
+    return result;
+}
+
+long on_getsockopt(struct call *call)
+{
+    long result = sys_forward(call);
+    uint32_t len;
+    if (result == 0 && (int)call->arg[1] == SOL_SOCKET && (int)call->arg[2] == SO_PEERCRED &&
+        PEEK(&len, call->arg[4]) && len >= sizeof(int))
+        identity_show_pid(call->arg[3]);
     return result;
 }
 

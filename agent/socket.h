@@ -30,5 +30,6 @@ bool socket_has_outside_peer(void);
 long on_bind(struct call *call);
 long on_listen(struct call *call);
 long on_getsockname(struct call *call);
+long on_getsockopt(struct call *call);
 long on_connect(struct call *call);
 long on_accept(struct call *call);
