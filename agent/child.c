@@ -45,7 +45,7 @@ static void release_vfork_parent(bool with_stack)
 {
     struct fiber *parent = self->process->vfork_parent;
     self->process->vfork_parent = NULL;
-    if (!parent || !self->process->parent || parent->state != RF_PARKED)
+    if (!parent || parent->state != RF_PARKED)
         return;
     if (with_stack &&
         sys_copy(parent->vfork_stack, (const void *)parent->regs.r[RF_RSP], VFORK_STACK))
@@ -101,26 +101,48 @@ static struct signal_info describe_end(const struct process *process)
                                  .value = signal ? signal : process->status >> 8 };
 }
 
-void child_note_end(void)
+static void tell_parent(const struct process *process, struct signal_info info)
 {
-    struct process *process = self->process, *parent = process->parent;
-    record_event(RF_EVENT_END, end_location(process), 0);
-    release_vfork_parent(true);
-    PROCESS_EACH(child) {
-        if (child->parent == process && !child->threads)
-            process_delete(child);
-        else if (child->parent == process)
-            child->parent = NULL;
-    }
-    const struct signal_action *action = parent ? &parent->actions[SIGCHLD] : NULL;
+    FIBER_EACH(waiter, &waiters, in_waiters)
+        if (waiter->process == process->parent)
+            sched_wake(waiter, WAKE_WOKEN);
+    if (process->parent && info.number)
+        signals_send(process->parent, NULL, info);
+}
+
+static void announce_end(struct process *process)
+{
+    const struct signal_action *action =
+        process->parent ? &process->parent->actions[SIGCHLD] : NULL;
+    struct signal_info info = describe_end(process);
+    info.number = process->exit_signal;
     if (!action || action->handler == (uint64_t)SIG_IGN || (action->flags & SA_NOCLDWAIT))
         process_delete(process);
-    FIBER_EACH(waiter, &waiters, in_waiters)
-        if (waiter->process == parent)
-            sched_wake(waiter, WAKE_WOKEN);
-    struct signal_info info = describe_end(process);
-    if (parent && (info.number = process->exit_signal))
-        signals_send(parent, NULL, info);
+    tell_parent(process, info);
+}
+
+static void orphan(struct process *child)
+{
+    do
+        child->parent = child->parent->parent;
+    while (child->parent && !child->parent->adopts_orphans);
+    if (!child->threads)
+        announce_end(child);
+    else if (child->parent_death_signal)
+        signals_send(child, NULL, signals_from_self(child->parent_death_signal, SI_USER));
+}
+
+void child_note_end(void)
+{
+    record_event(RF_EVENT_END, end_location(self->process), 0);
+    release_vfork_parent(true);
+    PROCESS_EACH(child) {
+        if (child->parent == self->process) {
+            child->vfork_parent = NULL;
+            orphan(child);
+        }
+    }
+    announce_end(self->process);
 }
 
 /* `wanted` is as for wait4. Returns 0 with `*ended` NULL if none has ended and `options` say not to

@@ -19,7 +19,8 @@ struct process {
     uint32_t space;   /* tells its private memory from others' */
     uint32_t threads; /* 0 once it has ended */
     uint32_t status;  /* as wait() gives it */
-    uint8_t first_thread_status, exit_signal;
+    uint8_t first_thread_status, exit_signal, parent_death_signal;
+    bool adopts_orphans;
     bool has_rivals_within;        /* threads or signal handlers */
     bool is_perturbed, is_foreign; /* as in struct rf_launch */
     bool is_client;                /* or a descendant of it */

@@ -119,21 +119,28 @@ long on_prctl(struct call *call)
         return set_name(call->arg[1]);
     case PR_GET_NAME:
         return POKE(call->arg[1], &self->name) ? 0 : -EFAULT;
+    case PR_SET_PDEATHSIG:
+        if (call->arg[1] > SIGNAL_COUNT)
+            return -EINVAL;
+        self->process->parent_death_signal = (uint8_t)call->arg[1];
+        return 0;
+    case PR_GET_PDEATHSIG:
+        return POKE(call->arg[1], &(int){ self->process->parent_death_signal }) ? 0 : -EFAULT;
+    case PR_SET_CHILD_SUBREAPER:
+        self->process->adopts_orphans = call->arg[1] != 0;
+        return 0;
     case PR_GET_DUMPABLE:
     case PR_GET_KEEPCAPS:
     case PR_GET_NO_NEW_PRIVS:
-    case PR_GET_PDEATHSIG:
     case PR_GET_SECUREBITS:
     case PR_GET_THP_DISABLE:
     case PR_GET_TIMERSLACK:
     case PR_CAPBSET_READ:
         return sys_forward(call);
     /* Nothing that a run can observe, and some would shut the supervisor out. */
-    case PR_SET_CHILD_SUBREAPER:
     case PR_SET_DUMPABLE:
     case PR_SET_KEEPCAPS:
     case PR_SET_NO_NEW_PRIVS:
-    case PR_SET_PDEATHSIG:
     case PR_SET_PTRACER:
     case PR_SET_THP_DISABLE:
     case PR_SET_TIMERSLACK:

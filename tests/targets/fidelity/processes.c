@@ -308,3 +308,16 @@ SCENARIO(parent_death_signal)
     run_children(1, leave_a_child);
     read_to_end();
 }
+
+static void leave_a_child_that_exits(void)
+{
+    spawn(exit_with_7);
+}
+
+SCENARIO(adopting_orphans)
+{
+    int status;
+    CHECK(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
+    run_children(1, leave_a_child_that_exits);
+    CHECK(wait(&status) > 0 && status == W_EXITCODE(7, 0));
+}
