@@ -215,7 +215,7 @@ static long leave_runner(void)
     long error = host_fork(self->process);
     if (error)
         return error;
-    descriptor_close_all();
+    descriptor_leave_behind();
     fiber_switch(self);
     return 0;
 }

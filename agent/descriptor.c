@@ -79,6 +79,8 @@ void descriptor_init(bool after_exec)
         if (SYS(fcntl, handed[i].fd, F_GETFD) >= 0) {
             table[handed[i].fd] = handed[i].descriptor;
             table_end = handed[i].fd + 1;
+        } else {
+            signal_fd_close((int)handed[i].fd);
         }
     }
 }
@@ -198,6 +200,8 @@ long descriptor_duplicated(long fd, uint64_t original)
         return fd;
     const struct descriptor *source = &table[(uint32_t)original];
     table[fd].object = source->object;
+    if (source->flags & FD_SIGNALS)
+        signal_fd_duplicate((int)fd, (int)original);
     if (source->is_original) /* they share an offset and status flags */
         originals[(uint32_t)original].moved = originals[(uint32_t)original].changed =
             journal_is_used = true;
@@ -254,6 +258,13 @@ long on_close(struct call *call)
 void descriptor_close_all(void)
 {
     on_close_range(&(struct call){ .arg = { 0, UINT32_MAX } });
+}
+
+void descriptor_leave_behind(void)
+{
+    for (uint32_t fd = 0; fd < table_end; fd++)
+        table[fd].flags &= (uint16_t) ~(FD_SIGNALS | FD_TIMER);
+    descriptor_close_all();
 }
 
 long on_close_range(struct call *call)

@@ -25,6 +25,8 @@ void descriptor_prepare_exec(void);
 /* In a new child, which has nothing to put back. */
 void descriptor_forget_snapshot(void);
 void descriptor_close_all(void);
+/* The same in a host that the process has moved out of, taking its signalfds and timers along. */
+void descriptor_leave_behind(void);
 /* The running thread uses `fd`, and may change the object behind it. False if it is the agent's. */
 bool descriptor_use(uint64_t fd, bool changes);
 /* The epoll set `set`, or with -1 the running thread's poll, waits for `fd`. Whatever makes that

@@ -51,7 +51,8 @@ struct process *process_new(const struct process *model)
         process->is_perturbed = model->is_perturbed;
         process->is_foreign = model->is_foreign;
         process->is_client = model->is_client;
-        process->has_signal_fd = model->has_signal_fd;
+        process->signal_fd_count = model->signal_fd_count;
+        memcpy(process->signal_fds, model->signal_fds, sizeof process->signal_fds);
         memcpy(process->actions, model->actions, sizeof process->actions);
     }
     list_append(&process_all, &process->in_all);

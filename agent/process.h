@@ -11,6 +11,12 @@ struct host {
     struct fiber *next;
 };
 
+/* See signal_fd.h. */
+struct signal_fd {
+    int fd;
+    uint64_t set;
+};
+
 struct process {
     struct link in_all;
     struct host *host;
@@ -24,7 +30,8 @@ struct process {
     bool has_rivals_within;        /* threads or signal handlers */
     bool is_perturbed, is_foreign; /* as in struct rf_launch */
     bool is_client;                /* or a descendant of it */
-    bool has_signal_fd;
+    uint32_t signal_fd_count;
+    struct signal_fd signal_fds[16];
     struct fiber *vfork_parent;
     struct signal_action actions[SIGNAL_COUNT + 1];
 };

@@ -8,37 +8,43 @@
 #include "agent/readiness.h"
 #include "agent/transfer.h"
 
-struct signal_fd {
-    int fd;
-    bool is_readable;
-    uint64_t set;
-};
-
-static struct signal_fd all[16];
-static uint32_t count;
-
 static struct signal_fd *find(int fd)
 {
-    for (struct signal_fd *entry = all; entry < all + count; entry++)
-        if (entry->fd == fd)
-            return entry;
+    for (uint32_t i = 0; i < self->process->signal_fd_count; i++)
+        if (self->process->signal_fds[i].fd == fd)
+            return &self->process->signal_fds[i];
     return NULL;
+}
+
+static bool is_full(void)
+{
+    return self->process->signal_fd_count == COUNT_OF(self->process->signal_fds);
+}
+
+static struct signal_fd *add(int fd, uint64_t set)
+{
+    struct signal_fd *entry = &self->process->signal_fds[self->process->signal_fd_count++];
+    *entry = (struct signal_fd){ fd, set };
+    return entry;
 }
 
 void signal_fd_notify(const struct process *process)
 {
-    if (!host_is(process->host) && process->has_signal_fd)
+    if (!host_is(process->host) && process->signal_fd_count)
         readiness_tell(process);
-    for (struct signal_fd *entry = all; process == self->process && entry < all + count; entry++) {
+    for (uint32_t i = 0; process == self->process && i < process->signal_fd_count; i++) {
+        const struct signal_fd *entry = &process->signal_fds[i];
         uint64_t one = 1;
-        if (signals_take(entry->set, NULL) == entry->is_readable)
+        /* A fork shares the eventfd, so another process may have left it either way. */
+        struct pollfd polled = { .fd = entry->fd, .events = POLLIN };
+        bool is_readable = SYS(poll, &polled, 1, 0) == 1;
+        if (signals_take(entry->set, NULL) == is_readable)
             continue;
-        entry->is_readable = !entry->is_readable;
-        if (entry->is_readable) {
+        if (is_readable) {
+            SYS(read, entry->fd, &one, sizeof one);
+        } else {
             SYS(write, entry->fd, &one, sizeof one);
             readiness_tell(process);
-        } else if (SYS(poll, &((struct pollfd){ .fd = entry->fd, .events = POLLIN }), 1, 0) == 1) {
-            SYS(read, entry->fd, &one, sizeof one);
         }
     }
 }
@@ -65,11 +71,18 @@ long signal_fd_read(uint64_t fd, struct iovec buffer)
     return POKE(buffer.iov_base, &record) ? (long)sizeof record : -EFAULT;
 }
 
+void signal_fd_duplicate(int fd, int original)
+{
+    const struct signal_fd *entry = find(original);
+    if (entry && !is_full())
+        add(fd, entry->set);
+}
+
 void signal_fd_close(int fd)
 {
     struct signal_fd *entry = find(fd);
     if (entry)
-        *entry = all[--count];
+        *entry = self->process->signal_fds[--self->process->signal_fd_count];
 }
 
 long on_signalfd(struct call *call)
@@ -78,18 +91,16 @@ long on_signalfd(struct call *call)
     uint64_t set;
     if (!PEEK(&set, call->arg[1]))
         return -EFAULT;
-    if (!entry && ((int)call->arg[0] != -1 || count == COUNT_OF(all)))
+    if (!entry && ((int)call->arg[0] != -1 || is_full()))
         return -EINVAL;
     if (!entry) {
         long fd = descriptor_opened(
             SYS(eventfd2, 0, call->number == __NR_signalfd4 ? call->arg[3] : 0), FD_SIGNALS);
         if (fd < 0)
             return fd;
-        entry = &all[count++];
-        *entry = (struct signal_fd){ .fd = (int)fd };
+        entry = add((int)fd, set);
     }
     entry->set = set;
-    self->process->has_signal_fd = true;
     signal_fd_notify(self->process);
     return entry->fd;
 }

@@ -8,6 +8,7 @@
 /* The process's pending signals may have changed. */
 void signal_fd_notify(const struct process *process);
 long signal_fd_read(uint64_t fd, struct iovec buffer);
+void signal_fd_duplicate(int fd, int original);
 void signal_fd_close(int fd);
 
 long on_signalfd(struct call *call);

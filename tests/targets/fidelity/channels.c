@@ -77,7 +77,7 @@ static struct board {
     pthread_cond_t changed;
     sem_t finished;
     volatile int count;
-} *board;
+} * board;
 
 static void make_board(int fd)
 {
@@ -274,6 +274,20 @@ SCENARIO(signal_descriptor_in_parent_and_child)
     pid_t child = spawn(answer_a_signal);
     CHECK(kill(child, SIGUSR1) == 0);
     CHECK(take_signal(KEPT_FD).ssi_pid == (uint32_t)child && reap(child) == 0);
+}
+
+SCENARIO(then_take_a_signal)
+{
+    CHECK(take_signal(KEPT_FD).ssi_signo == SIGUSR1);
+}
+
+SCENARIO(signal_descriptor_across_exec)
+{
+    sigset_t set = block_signal(SIGUSR1);
+    CHECK(dup2(signalfd(-1, &set, SFD_CLOEXEC), KEPT_FD) == KEPT_FD);
+    run_children(1, sync);
+    CHECK(kill(getpid(), SIGUSR1) == 0);
+    become("then_take_a_signal");
 }
 
 static void sleep_and_exit(void)
