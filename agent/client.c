@@ -73,23 +73,28 @@ static _Noreturn void pass(void)
     run_end(RF_END_EXIT, (struct rf_ending){ .code = status });
 }
 
+/* A wrapper may die of the signal without passing it on, so its orphans get one later. */
 bool client_stop_server_if_due(void)
 {
-    if (stage != CLIENT_DONE)
+    if (stage < CLIENT_DONE)
         return false;
-    enter_stage(SERVER_TOLD);
-    bool listens = false;
+    bool can_stop = false, told = false;
     PROCESS_EACH(process) {
-        if (is_server(process) && process->actions[SIGTERM].handler != (uint64_t)SIG_IGN) {
+        if (!is_server(process))
+            continue;
+        if (!process->is_told_to_stop && process->actions[SIGTERM].handler != (uint64_t)SIG_IGN) {
             signals_send(process, NULL,
                          (struct signal_info){
                              .number = SIGTERM, .code = SI_USER, .pid = RF_FIRST_TID - 1 });
-            listens = true;
+            told = process->is_told_to_stop = true;
         }
+        can_stop |= process->is_told_to_stop;
     }
-    if (!listens)
+    if (!can_stop)
         pass();
-    return true;
+    if (told)
+        enter_stage(SERVER_TOLD);
+    return told;
 }
 
 void client_count_turn(void)

@@ -30,6 +30,7 @@ struct process {
     bool has_rivals_within;        /* threads or signal handlers */
     bool is_perturbed, is_foreign; /* as in struct rf_launch */
     bool is_client;                /* or a descendant of it */
+    bool is_told_to_stop;
     uint32_t signal_fd_count;
     struct signal_fd signal_fds[16];
     struct fiber *vfork_parent;
