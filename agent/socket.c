@@ -159,9 +159,14 @@ long on_bind(struct call *call)
         return -EFAULT;
     if (port_is_internet(&address)) {
         /* The last run's connections may linger. */
-        if (socket_is_stream(fd))
+        bool is_stream = socket_is_stream(fd);
+        uint16_t port = __builtin_bswap16(address.port);
+        if (is_stream)
             SYS(setsockopt, fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-        return port_bind(fd, &address, call->arg[2]);
+        long result = port_bind(fd, &address, call->arg[2]);
+        if (result == 0 && port && !is_stream) /* a datagram server never calls listen() */
+            client_note_listening(port);
+        return result;
     }
     if (address.family == AF_UNIX) {
         bound_names |= bit_of(&address);
