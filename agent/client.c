@@ -111,6 +111,12 @@ void client_check_for_idle_server(uint64_t deadline_ns)
                 (struct rf_ending){ .code = RF_WAITS_OUTSIDE, .detail = first_port });
 }
 
+void client_check_for_deaf_server(void)
+{
+    if (shared.setting.has_client && stage == NOT_LISTENING && !run_result.holds_begun)
+        run_refuse(RF_NEVER_LISTENS, 0);
+}
+
 static bool is_normal_shutdown(enum rf_end end, uint32_t code)
 {
     if (end == RF_END_EXIT)

@@ -14,5 +14,7 @@ void client_count_turn(void);
 /* Refuses the run if all that it can do until `deadline_ns` is wait for a connection from outside.
  */
 void client_check_for_idle_server(uint64_t deadline_ns);
+/* The run is stuck: refuses it if, with no slowdown, the client was never started. */
+void client_check_for_deaf_server(void);
 /* The running thread's process is ending, which may end the run. */
 void client_note_end(enum rf_end end, struct rf_ending ending);

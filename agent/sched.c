@@ -61,6 +61,8 @@ bool sched_has_rivals(void)
 
 static _Noreturn void end_stuck(enum rf_end end)
 {
+    if (!futex_has_cycle())
+        client_check_for_deaf_server();
     run_end(end, (struct rf_ending){ 0 });
 }
 

@@ -167,8 +167,10 @@ bool readout_refusal(const struct engine *engine, struct error *err)
                     "serial engine does not support",
                     program);
     case RF_NEVER_LISTENS:
-        return fail(err, "%s ended without listening on a socket, so --client was never started",
-                    program);
+        return fail(
+            err,
+            "%s ended or went idle without listening on a socket, so --client was never started",
+            program);
     case RF_TOO_MANY_PROCESSES:
         return fail(err, "%s has more processes than racefuzz can follow (%d at once)", program,
                     RF_MAX_PROCESSES);
