@@ -193,6 +193,14 @@ bool readout_refusal(const struct engine *engine, struct error *err)
     }
 }
 
+static bool is_clients_alone(const struct guest *guest, remote_addr address)
+{
+    VEC_EACH(member, &guest->others)
+        if (!(*member)->is_client && member_module_at(*member, &guest->space, address))
+            return false;
+    return !member_module_at(&guest->runner, &guest->space, address);
+}
+
 void readout_set_tripwires(struct engine *engine)
 {
     struct guest *guest = &engine->guest;
@@ -208,8 +216,10 @@ void readout_set_tripwires(struct engine *engine)
             guest->frontier.items[kept++] = *address;
     }
     guest->frontier.len = kept;
+    /* A client is started anew for every run, and new code in it is not worth patching it for. */
     VEC_EACH(address, &frontier)
-        patcher_set_tripwire(guest->patcher, *address);
+        if (!engine->subject->target->client || !is_clients_alone(guest, *address))
+            patcher_set_tripwire(guest->patcher, *address);
 }
 
 void readout_favour_sites(struct engine *engine, const struct survey *survey)

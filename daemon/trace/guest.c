@@ -307,6 +307,7 @@ bool guest_launch_client(struct guest *guest, const struct spawn *spawn, struct 
     struct member *asker = guest->stopped, *client = add_member(guest);
     enum guest_event ignored;
     struct stop stop;
+    client->is_client = true;
     if (!launch(&client->tracee, spawn, guest->arena.fd, err) || !join_run(guest, client, err))
         return false;
     /* Until it has started it is not taking turns, so the asker stays stopped. */

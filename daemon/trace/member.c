@@ -9,7 +9,7 @@ void member_forget_program(struct member *member)
 {
     VEC_FREE(&member->view.versions);
     VEC_FREE(&member->modules);
-    *member = (struct member){ .tracee = member->tracee };
+    *member = (struct member){ .tracee = member->tracee, .is_client = member->is_client };
 }
 
 void member_end(struct member *member)
@@ -23,6 +23,7 @@ void member_fork(struct member *child, const struct member *parent, pid_t pid)
     *child = (struct member){ .tracee.pid = pid,
                               .view.version = parent->view.version,
                               .is_started = true,
+                              .is_client = parent->is_client,
                               .is_foreign = parent->is_foreign };
     VEC_ASSIGN(&child->view.versions, &parent->view.versions);
     VEC_ASSIGN(&child->modules, &parent->modules);
