@@ -21,6 +21,7 @@
      CLONE_NEWCGROUP)
 #define MAY_EXECUTE 1 /* X_OK */
 #define STATUS_SIGNAL 0x7f
+#define STATUS_CONTINUED 0xffff
 #define VFORK_STACK 1024 /* bytes above the parent's stack pointer that its child may have set */
 
 static RUN struct list waiters;
@@ -91,11 +92,15 @@ static uint64_t end_location(const struct process *process)
     return RF_PLACE_SIGNAL + ((uint64_t)1 << 48) + 8 * (uint64_t)process->pid;
 }
 
-static struct signal_info describe_end(const struct process *process)
+static struct signal_info describe_change(const struct process *process)
 {
     uint32_t signal = process->status & STATUS_SIGNAL;
+    if (process->change)
+        signal = process->is_stopped ? SIGSTOP : SIGCONT;
     return (struct signal_info){ .number = SIGCHLD,
-                                 .code = signal ? CLD_KILLED : CLD_EXITED,
+                                 .code = process->change
+                                             ?: signal ? CLD_KILLED
+                                                       : CLD_EXITED,
                                  .pid = process->pid,
                                  .uid = (uint32_t)SYS(getuid, 0),
                                  .value = signal ? signal : process->status >> 8 };
@@ -114,7 +119,7 @@ static void announce_end(struct process *process)
 {
     const struct signal_action *action =
         process->parent ? &process->parent->actions[SIGCHLD] : NULL;
-    struct signal_info info = describe_end(process);
+    struct signal_info info = describe_change(process);
     info.number = process->exit_signal;
     if (!action || action->handler == (uint64_t)SIG_IGN || (action->flags & SA_NOCLDWAIT))
         process_delete(process);
@@ -134,6 +139,7 @@ static void orphan(struct process *child)
 
 void child_note_end(void)
 {
+    self->process->change = 0;
     record_event(RF_EVENT_END, end_location(self->process), 0);
     release_vfork_parent(true);
     PROCESS_EACH(child) {
@@ -145,13 +151,51 @@ void child_note_end(void)
     announce_end(self->process);
 }
 
-/* `wanted` is as for wait4. Returns 0 with `*ended` NULL if none has ended and `options` say not to
- * wait. */
-static long await_child(int wanted, uint64_t options, struct process **ended)
+void child_control(struct process *process, int signal)
+{
+    /* With no parent in the run, someone outside would have continued it. */
+    if (process->is_stopped ? signal != SIGCONT && signal != SIGKILL
+                            : signal != SIGSTOP || !process->parent)
+        return;
+    process->is_stopped = signal == SIGSTOP;
+    process->change = signal == SIGSTOP ? CLD_STOPPED : signal == SIGCONT ? CLD_CONTINUED : 0;
+    if (!process->is_stopped)
+        sched_continue(process);
+    if (!process->change || !process->parent)
+        return;
+    struct signal_info info = describe_change(process);
+    if (process->parent->actions[SIGCHLD].flags & SA_NOCLDSTOP)
+        info.number = 0;
+    tell_parent(process, info);
+}
+
+static bool has_news(const struct process *child, uint64_t options)
+{
+    if (!child->threads)
+        return options & WEXITED;
+    return child->change && (options & (child->is_stopped ? WSTOPPED : WCONTINUED));
+}
+
+static uint32_t status_of(const struct process *child)
+{
+    return child->threads ? child->is_stopped ? SIGSTOP << 8 | STATUS_SIGNAL : STATUS_CONTINUED
+                          : child->status;
+}
+
+static void consume_news(struct process *child)
+{
+    child->change = 0;
+    if (!child->threads)
+        process_delete(child);
+}
+
+/* `wanted` is as for wait4. Returns 0 with `*changed` NULL if none has news and `options` say not
+ * to wait. */
+static long await_child(int wanted, uint64_t options, struct process **changed)
 {
     for (;;) {
         bool any = false;
-        *ended = NULL;
+        *changed = NULL;
         PROCESS_EACH(child) {
             bool matches = wanted > 0
                                ? child->pid == (uint32_t)wanted
@@ -159,13 +203,13 @@ static long await_child(int wanted, uint64_t options, struct process **ended)
                                                                          : self->process->group);
             if (child->parent != self->process || !matches)
                 continue;
-            any = true;
-            if (!child->threads && !*ended)
-                *ended = child;
+            any |= child->threads || (options & WEXITED);
+            if (has_news(child, options) && !*changed)
+                *changed = child;
         }
-        if (*ended)
-            record_access(end_location(*ended), sizeof(uint32_t), RF_READ, false);
-        if (*ended || !any || (options & WNOHANG))
+        if (*changed && !(*changed)->threads)
+            record_access(end_location(*changed), sizeof(uint32_t), RF_READ, false);
+        if (*changed || !any || (options & WNOHANG))
             return any ? 0 : -ECHILD;
         list_append(&waiters, &self->in_waiters);
         if (sched_park(RF_WAIT_CHILD, wanted > 0 ? (uint64_t)wanted : 0, NEVER) == WAKE_INTERRUPTED)
@@ -175,34 +219,35 @@ static long await_child(int wanted, uint64_t options, struct process **ended)
 
 long on_wait4(struct call *call)
 {
-    struct process *ended;
+    struct process *changed;
     struct rusage usage = { 0 };
-    long error = await_child((int)call->arg[0], call->arg[2], &ended);
-    if (error || !ended)
+    long error = await_child((int)call->arg[0], call->arg[2] | WEXITED, &changed);
+    if (error || !changed)
         return error;
-    process_delete(ended);
-    if ((call->arg[1] && !POKE(call->arg[1], &ended->status)) ||
+    uint32_t status = status_of(changed);
+    consume_news(changed);
+    if ((call->arg[1] && !POKE(call->arg[1], &status)) ||
         (call->arg[3] && !POKE(call->arg[3], &usage)))
         return -EFAULT;
-    return ended->pid;
+    return changed->pid;
 }
 
 long on_waitid(struct call *call)
 {
     int id = (int)call->arg[1];
-    struct process *ended;
+    struct process *changed;
     struct rusage usage = { 0 };
-    if (call->arg[0] > P_PGID || !(call->arg[3] & WEXITED))
+    if (call->arg[0] > P_PGID || !(call->arg[3] & (WEXITED | WSTOPPED | WCONTINUED)))
         return -EINVAL;
     long error = await_child(call->arg[0] == P_ALL   ? -1
                              : call->arg[0] == P_PID ? id
                                                      : -id,
-                             call->arg[3], &ended);
+                             call->arg[3], &changed);
     if (error)
         return error;
-    struct signal_info info = ended ? describe_end(ended) : (struct signal_info){ 0 };
-    if (ended && !(call->arg[3] & WNOWAIT))
-        process_delete(ended);
+    struct signal_info info = changed ? describe_change(changed) : (struct signal_info){ 0 };
+    if (changed && !(call->arg[3] & WNOWAIT))
+        consume_news(changed);
     return (call->arg[2] && !POKE(call->arg[2], &info)) ||
                    (call->arg[4] && !POKE(call->arg[4], &usage))
                ? -EFAULT

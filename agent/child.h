@@ -8,6 +8,9 @@ long child_clone(const struct call *call);
 /* The running thread's process is ending: tells its parent, and leaves its children orphans. */
 void child_note_end(void);
 
+/* Stops or continues `process` if that is what `signal` does, and tells its parent. */
+void child_control(struct process *process, int signal);
+
 /* Says which thread the next program to start is for. */
 void child_expect_exec(struct fiber *fiber);
 /* In that program. Returns the thread. */

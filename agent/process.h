@@ -26,7 +26,8 @@ struct process {
     uint32_t threads; /* 0 once it has ended */
     uint32_t status;  /* as wait() gives it */
     uint8_t first_thread_status, exit_signal, parent_death_signal;
-    bool adopts_orphans;
+    bool adopts_orphans, is_stopped;
+    uint8_t change;                /* CLD_STOPPED or CLD_CONTINUED until it is waited for, else 0 */
     bool has_rivals_within;        /* threads or signal handlers */
     bool is_perturbed, is_foreign; /* as in struct rf_launch */
     bool is_client;                /* or a descendant of it */

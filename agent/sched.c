@@ -24,7 +24,7 @@
 #define PERIODIC_TIMEOUTS 100
 #define JUMPS_PER_CHECK 64
 
-static RUN struct list ready, sleepers;
+static RUN struct list ready, stopped, sleepers;
 static RUN struct link *last_urgent;
 static RUN uint64_t idle_yields, unchanged_yields, clock_jumps;
 static RUN uint64_t digests[16];
@@ -102,13 +102,34 @@ static bool let_time_pass(void)
     return true;
 }
 
+/* True if no other thread is ready. */
+static bool set_stopped_aside(void)
+{
+    for (struct fiber *next; (next = FIBER_FIRST(&ready, in_queue)) && next->process->is_stopped;) {
+        list_remove(&next->in_queue);
+        list_append(&stopped, &next->in_queue);
+        last_urgent = last_urgent == &next->in_queue ? NULL : last_urgent;
+    }
+    return !ready.len;
+}
+
+void sched_continue(const struct process *process)
+{
+    FIBER_EACH(fiber, &stopped, in_queue) {
+        if (fiber->process == process) {
+            list_remove(&fiber->in_queue);
+            sched_make_ready(fiber);
+        }
+    }
+}
+
 void sched_run_others(void)
 {
     record_settle();
     probe_end_turn();
     store_buffer_close();
     readiness_tell_others(false);
-    while (!ready.len) {
+    while (set_stopped_aside()) {
         if (readiness_tell_others(true) || walk_choose_next() || let_time_pass())
             continue;
         if (readiness_awaits_outside())

@@ -11,6 +11,8 @@ void sched_make_ready(struct fiber *fiber);
  * at its next sched_preempt(). */
 void sched_make_urgent(struct fiber *fiber);
 void sched_preempt(void);
+/* The threads of a stopped process get no turn. Call this once it is no longer stopped. */
+void sched_continue(const struct process *process);
 /* Runs other threads until this one, whose state the caller has set, is made ready. */
 void sched_run_others(void);
 

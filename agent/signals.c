@@ -3,6 +3,7 @@
 #include <asm/siginfo.h>
 #include <asm/signal.h>
 
+#include "agent/child.h"
 #include "agent/clock.h"
 #include "agent/probe.h"
 #include "agent/process.h"
@@ -13,7 +14,7 @@
 #include "agent/store_buffer.h"
 
 #define UNBLOCKABLE (signal_bit(SIGKILL) | signal_bit(SIGSTOP))
-/* Stopping is among them: someone would have continued the process. */
+/* SIGSTOP is left to child_control(). An orphaned group ignores the other stop signals. */
 #define IGNORED_BY_DEFAULT                                                                   \
     (signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) | signal_bit(SIGWINCH) | \
      signal_bit(SIGSTOP) | signal_bit(SIGTSTP) | signal_bit(SIGTTIN) | signal_bit(SIGTTOU))
@@ -76,6 +77,7 @@ static void notify(const struct pending *entry)
 
 long signals_send(struct process *process, struct fiber *to, struct signal_info info)
 {
+    child_control(process, info.number);
     struct fiber *receiver = to ? to : choose_receiver(process, info.number);
     if (is_ignored_by(process, info.number) && receiver &&
         !(receiver->mask & signal_bit(info.number)))
@@ -181,6 +183,10 @@ bool signals_restart_calls(void)
 bool signals_deliver(void)
 {
     bool delivered = false;
+    if (self->process->is_stopped) { /* by this thread */
+        sched_make_ready(self);
+        sched_run_others();
+    }
     for (;;) {
         const struct pending *entry = queued ? find_pending(~self->mask) : NULL;
         if (entry) {

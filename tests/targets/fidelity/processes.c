@@ -108,6 +108,28 @@ SCENARIO(process_groups)
     CHECK(kill(bystander, SIGKILL) == 0 && reap(bystander) == SIGKILL);
 }
 
+static void stop_then_read(void)
+{
+    raise(SIGSTOP);
+    read_to_end();
+}
+
+SCENARIO(stopping_and_continuing)
+{
+    int status;
+    CHECK(pipe(ends) == 0);
+    pid_t child = spawn(stop_then_read);
+    CHECK(waitpid(child, &status, WUNTRACED) == child && status == W_STOPCODE(SIGSTOP));
+    CHECK(kill(child, SIGCONT) == 0);
+    CHECK(waitpid(child, &status, WCONTINUED) == child && WIFCONTINUED(status));
+    CHECK(kill(child, SIGSTOP) == 0);
+    CHECK(waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
+    close(ends[1]);
+    sleep_ns(MS);
+    CHECK(waitpid(child, &status, WUNTRACED | WNOHANG) == 0);
+    CHECK(kill(child, SIGKILL) == 0 && reap(child) == SIGKILL);
+}
+
 static void spin_with_signals_blocked(void)
 {
     sigset_t all;
