@@ -72,6 +72,7 @@ long child_clone(const struct call *call)
         process_delete(process);
         return error;
     }
+    descriptor_note_fork();
     struct fiber *child = thread_create(process, call);
     child->alt_stack = self->alt_stack;
     process->pid = child->tid;

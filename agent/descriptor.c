@@ -70,18 +70,25 @@ static void log_object(uint32_t object, enum rf_access access)
         probe_access(RF_PLACE_OBJECT + 8 * (uint64_t)watcher, 8, RF_READ | RF_WRITE);
 }
 
+static void drop(uint32_t fd)
+{
+    if (table[fd].flags & FD_SIGNALS)
+        signal_fd_close((int)fd);
+    if (table[fd].flags & FD_TIMER)
+        timer_close_descriptor((int)fd);
+    table[fd] = (struct descriptor){ 0 };
+}
+
 void descriptor_init(bool after_exec)
 {
     hidden = (uint64_t)1 << (RF_SHARED_FD - RF_HIDDEN_FD_MIN);
     for (int fd = 0; !after_exec && fd < 3; fd++)
         descriptor_opened(fd, fd == 1 ? FD_STDOUT : fd == 2 ? FD_STDERR : 0);
     for (uint32_t i = 0; after_exec && i < handed_count; i++) {
-        if (SYS(fcntl, handed[i].fd, F_GETFD) >= 0) {
-            table[handed[i].fd] = handed[i].descriptor;
-            table_end = handed[i].fd + 1;
-        } else {
-            signal_fd_close((int)handed[i].fd);
-        }
+        table[handed[i].fd] = handed[i].descriptor;
+        table_end = handed[i].fd + 1;
+        if (SYS(fcntl, handed[i].fd, F_GETFD) < 0)
+            drop(handed[i].fd);
     }
 }
 
@@ -144,6 +151,26 @@ uint32_t descriptor_flags(uint64_t fd)
     return (uint32_t)fd < table_end ? table[(uint32_t)fd].flags : 0;
 }
 
+uint32_t descriptor_object(uint64_t fd)
+{
+    return descriptor_flags(fd) ? table[(uint32_t)fd].object : 0;
+}
+
+int descriptor_find(uint32_t object)
+{
+    for (uint32_t fd = 0; fd < table_end; fd++)
+        if (table[fd].object == object)
+            return (int)fd;
+    return -1;
+}
+
+void descriptor_note_fork(void)
+{
+    for (uint32_t fd = 0; fd < table_end; fd++)
+        if (table[fd].flags & FD_TIMER)
+            timer_copy_descriptor((int)fd, true);
+}
+
 bool descriptor_is_original(uint64_t fd)
 {
     return (uint32_t)fd < table_end && table[(uint32_t)fd].is_original;
@@ -200,6 +227,8 @@ long descriptor_duplicated(long fd, uint64_t original)
         return fd;
     const struct descriptor *source = &table[(uint32_t)original];
     table[fd].object = source->object;
+    if (source->flags & FD_TIMER)
+        timer_copy_descriptor((int)fd, false);
     if (source->flags & FD_SIGNALS)
         signal_fd_duplicate((int)fd, (int)original);
     if (source->is_original) /* they share an offset and status flags */
@@ -240,11 +269,7 @@ static void forget(uint32_t fd)
         log_object(table[fd].object, RF_WRITE);
     if (table[fd].is_original)
         keep_spare(fd);
-    if (table[fd].flags & FD_SIGNALS)
-        signal_fd_close((int)fd);
-    if (table[fd].flags & FD_TIMER)
-        timer_close_descriptor((int)fd);
-    table[fd] = (struct descriptor){ 0 };
+    drop(fd);
 }
 
 long on_close(struct call *call)

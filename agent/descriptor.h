@@ -24,6 +24,12 @@ void descriptor_init(bool after_exec);
 void descriptor_prepare_exec(void);
 /* In a new child, which has nothing to put back. */
 void descriptor_forget_snapshot(void);
+/* Duplicates, in any process, lead to one object. 0 if `fd` is not open. */
+uint32_t descriptor_object(uint64_t fd);
+/* One of this process's descriptors for `object`, or -1. */
+int descriptor_find(uint32_t object);
+/* A new child has copies of them all. */
+void descriptor_note_fork(void);
 void descriptor_close_all(void);
 /* The same in a host that the process has moved out of, taking its signalfds and timers along. */
 void descriptor_leave_behind(void);

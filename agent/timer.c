@@ -5,7 +5,7 @@
 
 #include "agent/clock.h"
 #include "agent/descriptor.h"
-#include "agent/host.h"
+#include "agent/process.h"
 #include "agent/readiness.h"
 #include "agent/run.h"
 #include "agent/signals.h"
@@ -16,12 +16,13 @@ enum timer_kind { TIMER_UNUSED, TIMER_SILENT, TIMER_SIGNALS, TIMER_DESCRIPTOR };
 
 struct timer {
     enum timer_kind kind;
-    struct process *process;
-    int id;               /* as timer_create gave it; below 0 for an interval timer */
-    uint64_t undelivered; /* expiries that came while another process ran */
+    struct process *process; /* NULL for a descriptor that another has inherited */
+    int id;                  /* as timer_create gave it; below 0 for an interval timer */
+    uint64_t undelivered;    /* expiries that came while another process ran */
     bool is_set;
-    int clock, signal, fd;
-    uint32_t tid; /* to signal, or 0 for the process */
+    int clock, signal;
+    uint32_t object, descriptors; /* of a timerfd: its identity, and how many lead to it */
+    uint32_t tid;                 /* to signal, or 0 for the process */
     uint32_t overrun;
     uint64_t deadline, interval_ns, value;
 };
@@ -36,8 +37,9 @@ static RUN uint32_t timer_end; /* none is in use from here on */
 void timer_deliver(void)
 {
     for (struct timer *timer = timers; timer < timers + timer_end; timer++) {
-        if (timer->undelivered && host_is(timer->process->host)) {
-            SYS(write, timer->fd, &timer->undelivered, sizeof timer->undelivered);
+        int fd = timer->undelivered ? descriptor_find(timer->object) : -1;
+        if (fd >= 0) {
+            SYS(write, fd, &timer->undelivered, sizeof timer->undelivered);
             timer->undelivered = 0;
         }
     }
@@ -48,7 +50,9 @@ static void fire(struct timer *timer, uint64_t expiries)
     if (timer->kind == TIMER_DESCRIPTOR) {
         timer->undelivered += expiries;
         timer_deliver();
-        readiness_tell(timer->process);
+        PROCESS_EACH(process)
+            if (!timer->process || process == timer->process)
+                readiness_tell(process);
         return;
     }
     struct fiber *to = timer->tid ? fiber_find(timer->tid) : NULL;
@@ -231,8 +235,7 @@ static struct timer *posix_timer(uint64_t id)
 static struct timer *descriptor_timer(uint64_t fd)
 {
     for (struct timer *timer = timers; timer < timers + timer_end; timer++)
-        if (timer->kind == TIMER_DESCRIPTOR && timer->process == self->process &&
-            timer->fd == (int)fd)
+        if (timer->kind == TIMER_DESCRIPTOR && timer->object == descriptor_object(fd))
             return timer;
     return NULL;
 }
@@ -288,13 +291,15 @@ long on_timer_delete(struct call *call)
 long on_timerfd_create(struct call *call)
 {
     struct timer *timer = find_unused();
-    long fd = timer ? SYS(eventfd2, 0, call->arg[1]) : -ENOMEM; /* the flags are the same */
+    /* The flags are the same. */
+    long fd = timer ? descriptor_opened(SYS(eventfd2, 0, call->arg[1]), FD_TIMER) : -ENOMEM;
     if (fd >= 0)
         *timer = (struct timer){ .kind = TIMER_DESCRIPTOR,
                                  .process = self->process,
                                  .clock = (int)call->arg[0],
-                                 .fd = (int)fd };
-    return descriptor_opened(fd, FD_TIMER);
+                                 .object = descriptor_object((uint64_t)fd),
+                                 .descriptors = 1 };
+    return fd;
 }
 
 long on_timerfd_settime(struct call *call)
@@ -303,7 +308,7 @@ long on_timerfd_settime(struct call *call)
     struct pollfd expired = { .fd = (int)call->arg[0], .events = POLLIN };
     uint64_t expiries;
     if (timer && SYS(poll, &expired, 1, 0) == 1)
-        SYS(read, timer->fd, &expiries, sizeof expiries);
+        SYS(read, expired.fd, &expiries, sizeof expiries);
     return set_time(timer, call);
 }
 
@@ -312,16 +317,26 @@ long on_timerfd_gettime(struct call *call)
     return get_time(descriptor_timer(call->arg[0]), call->arg[1]);
 }
 
-void timer_close_descriptor(int fd)
+void timer_copy_descriptor(int fd, bool to_child)
 {
     struct timer *timer = descriptor_timer((uint64_t)fd);
     if (timer)
+        timer->descriptors++;
+    if (timer && to_child)
+        timer->process = NULL;
+}
+
+void timer_close_descriptor(int fd)
+{
+    struct timer *timer = descriptor_timer((uint64_t)fd);
+    if (timer && --timer->descriptors == 0)
         *timer = (struct timer){ 0 };
 }
 
 void timer_forget_process(bool keeps_interval_timers)
 {
     for (struct timer *timer = timers; timer < timers + timer_end; timer++)
-        if (timer->process == self->process && !(keeps_interval_timers && timer->id < 0))
+        if (timer->process == self->process && timer->kind != TIMER_DESCRIPTOR &&
+            !(keeps_interval_timers && timer->id < 0))
             *timer = (struct timer){ 0 };
 }

@@ -8,6 +8,7 @@
 uint64_t timer_fire_due(void);
 /* Whether a timer is set that will fire just once. */
 bool timer_any_single(void);
+void timer_copy_descriptor(int fd, bool to_child);
 void timer_close_descriptor(int fd);
 /* Adds to this process's timerfds the expiries that came while another ran. */
 void timer_deliver(void);

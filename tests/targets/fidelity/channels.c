@@ -322,6 +322,25 @@ SCENARIO(timer_descriptors_in_two_processes)
     CHECK(reap(child) == 0);
 }
 
+SCENARIO(then_use_the_timer)
+{
+    uint64_t ticks;
+    CHECK(read(KEPT_FD, &ticks, sizeof ticks) == sizeof ticks);
+    CHECK(timerfd_settime(KEPT_FD, 0, &(struct itimerspec){ .it_value = { 0, MS } }, NULL) == 0);
+    await_readable(KEPT_FD);
+}
+
+SCENARIO(inherited_timer_descriptor)
+{
+    int fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    CHECK(timerfd_settime(fd, 0, &(struct itimerspec){ .it_value = { 0, 3 * MS } }, NULL) == 0);
+    pid_t child = fork();
+    if (child == 0 && dup2(fd, KEPT_FD) == KEPT_FD)
+        become("then_use_the_timer");
+    close(fd);
+    CHECK(reap(child) == 0);
+}
+
 static struct sockaddr_storage address;
 static socklen_t address_len = sizeof address;
 
