@@ -129,7 +129,15 @@ enum rf_site_flag {
     RF_SITE_REPEATS = 8,
     RF_SITE_READS_RSI = 16,
     RF_SITE_IN_RUNTIME = 64, /* in libc or the like */
-    RF_SITE_SHARED = 32, /* known to conflict, so recorded for longer before sampling begins */
+    RF_SITE_SHARED = 32,     /* known to conflict, so recorded for longer before sampling begins */
+};
+
+/* What is special about a site in Go code. */
+enum rf_go_flag {
+    RF_GO_CODE = 1, /* %r14 is the running goroutine */
+    RF_GO_MACHINERY =
+        2,            /* the scheduler's, allocator's or collector's: its accesses are not logged */
+    RF_GO_SPAWNS = 4, /* stores to a new goroutine, which is in register `base` */
 };
 
 /* Site 0 stands for an instruction that has no site of its own. */
@@ -140,7 +148,7 @@ struct rf_site {
     uint16_t size;
     uint16_t operands; /* the registers whose values it stores or compares */
     uint8_t kind, access, flags, length, base, index, scale;
-    uint8_t unused;
+    uint8_t go; /* enum rf_go_flag */
 };
 
 struct rf_point {
@@ -302,6 +310,8 @@ enum rf_event_kind {
     RF_EVENT_FENCE,
     RF_EVENT_HELD,     /* size: the slowdown's index */
     RF_EVENT_RELEASED, /* size: the slowdown's index */
+    RF_EVENT_SPAWN,    /* address: a goroutine that is being made */
+    RF_EVENT_ADOPT,    /* address: the goroutine that this thread runs from here on */
     RF_EVENT_COUNT,
 };
 
@@ -356,7 +366,7 @@ struct rf_segment {
 /* Written before the agent starts. */
 struct rf_launch {
     uint64_t kernel_sp, entry;
-    uint64_t program_end; /* libraries lie above */
+    uint64_t program_end;                 /* libraries lie above */
     uint64_t program_shift, loader_shift; /* added to what the auxiliary vector says */
     uint64_t low_mirror, low_mirror_size; /* for a program at a fixed address, or 0 */
     uint64_t seed, tick_ns, epoch_s;

@@ -56,6 +56,7 @@ struct fiber {
     uint32_t waited_at_call;
     bool is_starving;
     uint32_t last_locked_site; /* in a recording run */
+    uint64_t goroutine;        /* the last that it has logged */
     struct pollfd *polled;
     uint32_t polled_count;
 

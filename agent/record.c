@@ -27,12 +27,16 @@ void record_start(void)
 
 bool record_is_due(const struct rf_site *site, struct tally *tally, bool first_in_turn)
 {
+    if (site->go == (RF_GO_CODE | RF_GO_MACHINERY) && site->kind < RF_SITE_SYSCALL) {
+        tally->next_logged = NEVER;
+        return false;
+    }
     /* What a thread does just after others have run is what a race is made of. */
     if (tally->count < tally->next_logged)
         return first_in_turn && shared.event_count < allowances[2].events &&
                tally->count <= UINT32_MAX;
     bool matters = (site->flags & RF_SITE_SHARED) || (site->access & RF_LOCKED) ||
-                   site->kind >= RF_SITE_SYSCALL;
+                   site->kind >= RF_SITE_SYSCALL || (site->go & RF_GO_SPAWNS);
     uint64_t allowed = 0;
     for (size_t i = 0; !allowed && i < COUNT_OF(allowances); i++)
         if (shared.event_count < allowances[i].events)
@@ -45,7 +49,7 @@ bool record_is_due(const struct rf_site *site, struct tally *tally, bool first_i
     return tally->count <= UINT32_MAX;
 }
 
-struct rf_event *record_event(enum rf_event_kind kind, uint64_t address, uint64_t size)
+static struct rf_event *append(enum rf_event_kind kind, uint64_t address, uint64_t size)
 {
     /* The last part of the log is kept for the events that give it its structure. */
     uint32_t room = kind <= RF_EVENT_FREE ? RF_MAX_EVENTS / 8 * 7 : RF_MAX_EVENTS;
@@ -65,6 +69,14 @@ struct rf_event *record_event(enum rf_event_kind kind, uint64_t address, uint64_
     return event;
 }
 
+struct rf_event *record_event(enum rf_event_kind kind, uint64_t address, uint64_t size)
+{
+    if ((run_flags & RF_PLAN_RECORD) && shared.sites[self->site].go == RF_GO_CODE &&
+        self->goroutine != self->regs.r[RF_R14])
+        append(RF_EVENT_ADOPT, self->goroutine = self->regs.r[RF_R14], 0);
+    return append(kind, address, size);
+}
+
 static void read_value(const struct rf_event *event, uint32_t *to)
 {
     sys_copy(to, (const void *)event->address, MIN(event->size, sizeof *to));
@@ -72,6 +84,11 @@ static void read_value(const struct rf_event *event, uint32_t *to)
 
 void record_access(uint64_t address, uint64_t size, enum rf_access access, bool own_stack)
 {
+    const struct rf_site *site = &shared.sites[self->site];
+    if (site->go & RF_GO_SPAWNS) {
+        record_event(RF_EVENT_SPAWN, self->regs.r[site->base], 0);
+        return;
+    }
     struct rf_event *event = record_event(RF_EVENT_ACCESS, address, size);
     if (!event)
         return;

@@ -51,7 +51,7 @@ bool walk_is_step(const struct rf_site *site)
         return false;
     }
     uint64_t address = site->kind == RF_SITE_ACCESS ? probe_address(site) : 0;
-    if (!address || (site->flags & RF_SITE_FS))
+    if (!address || (site->flags & RF_SITE_FS) || (site->go & RF_GO_MACHINERY))
         return false;
     if (!(site->flags & RF_SITE_IN_RUNTIME))
         return (site->access & RF_LOCKED) || !probe_is_own_stack(address);

@@ -1,5 +1,7 @@
 #include "schedules/survey.h"
 
+#define MAX_LOOK_BACK 512
+
 /* What is known of a thread while its events go by. */
 struct thread_cursor {
     uint32_t last_step, last_data, first_buffered;
@@ -77,9 +79,13 @@ static void add_step(struct builder *builder, uint32_t index, struct thread_curs
             .buffered = event_writes(event) ? SURVEY_NONE : cursor->first_buffered,
         });
     cursor->last_step = number;
-    bool is_small_in_runtime = (event->flags & (EVENT_IN_RUNTIME | EVENT_IN_CALL)) == EVENT_IN_RUNTIME && event->size <= sizeof(uint64_t);
-    step->is_inner = is_small_in_runtime && cursor->is_in_call && cursor->caller == event->caller && step->role != LOCK_ACQUIRE;
-    cursor->is_in_call = (event->flags & EVENT_IN_RUNTIME) && (step_matters(step) || step->is_inner);
+    bool is_small_in_runtime =
+        (event->flags & (EVENT_IN_RUNTIME | EVENT_IN_CALL)) == EVENT_IN_RUNTIME &&
+        event->size <= sizeof(uint64_t);
+    step->is_inner = is_small_in_runtime && cursor->is_in_call && cursor->caller == event->caller &&
+                     step->role != LOCK_ACQUIRE;
+    cursor->is_in_call =
+        (event->flags & EVENT_IN_RUNTIME) && (step_matters(step) || step->is_inner);
     cursor->caller = event->caller;
     if (!step_matters(step) || step->role != LOCK_UNRELATED)
         return;
@@ -160,7 +166,9 @@ void survey_make(struct survey *survey, const struct trace *trace, uint64_t seed
     builder.step_of = must_alloc(trace->events.len, sizeof *builder.step_of);
     builder.cursors = must_alloc(trace->threads.len, sizeof *builder.cursors);
     for (size_t i = 0; i < trace->threads.len; i++) {
-        builder.cursors[i] = (struct thread_cursor){ .last_step = SURVEY_NONE, .last_data = SURVEY_NONE, .first_buffered = SURVEY_NONE };
+        builder.cursors[i] = (struct thread_cursor){ .last_step = SURVEY_NONE,
+                                                     .last_data = SURVEY_NONE,
+                                                     .first_buffered = SURVEY_NONE };
         VEC_PUSH(&survey->threads, trace->threads.items[i]);
         VEC_PUSH(&survey->groups, 0);
     }
@@ -191,14 +199,31 @@ uint32_t survey_hold_step(const struct survey *survey, struct conflict conflict)
     return share_lock(survey, conflict) && acquire != SURVEY_NONE ? acquire : conflict.earlier;
 }
 
+/* While a goroutine is held, the one that came after it on its thread must go to another, and
+ * arrivals there count from nothing. */
+static struct point point_elsewhere(const struct survey *survey, uint32_t held, uint32_t wanted)
+{
+    const struct event *event = &survey->steps.items[wanted].event;
+    struct point point = { THREAD_ANY, event->site, 1 };
+    for (uint32_t i = wanted - MIN(wanted - held, MAX_LOOK_BACK); i < wanted; i++) {
+        const struct event *before = &survey->steps.items[i].event;
+        point.arrival += before->site == event->site && before->thread == event->thread;
+    }
+    return point;
+}
+
 struct slowdown survey_reverse(const struct survey *survey, struct conflict conflict,
                                uint64_t limit_ns)
 {
     uint32_t release = survey->steps.items[conflict.later].release;
     struct slowdown slowdown = { .at = survey_point(survey, survey_hold_step(survey, conflict)),
                                  .limit_ns = limit_ns };
-    struct point other = survey_point(
-        survey, share_lock(survey, conflict) && release != SURVEY_NONE ? release : conflict.later);
+    uint32_t last =
+        share_lock(survey, conflict) && release != SURVEY_NONE ? release : conflict.later;
+    struct point other = survey_point(survey, last);
+    if (other.thread == slowdown.at.thread && survey->steps.items[conflict.earlier].event.thread !=
+                                                  survey->steps.items[conflict.later].event.thread)
+        other = point_elsewhere(survey, conflict.earlier, last);
     /* A thread's own signal handler runs when its hold ends. */
     if (other.thread != slowdown.at.thread) {
         slowdown.until = UNTIL_PASSES;

@@ -11,7 +11,7 @@
 struct step {
     struct event event;
     enum lock_role role;
-    bool is_inner; /* not the first step of a call into a runtime library */
+    bool is_inner;             /* not the first step of a call into a runtime library */
     uint64_t locks, rivals;    /* as in struct lock_note and struct conflicts */
     uint32_t acquire, release; /* of the outermost lock around it */
     uint32_t previous, next; /* the same thread's nearest conflicting steps that are not a lock's */
@@ -40,7 +40,8 @@ void survey_free(struct survey *survey);
 static inline struct point survey_point(const struct survey *survey, uint32_t step)
 {
     const struct event *event = &survey->steps.items[step].event;
-    return (struct point){ survey->threads.items[event->thread], event->site, event->arrival };
+    return (struct point){ survey->threads.items[event_carrier(event)], event->site,
+                           event->arrival };
 }
 
 /* Whether it is worth switching threads at: not a lock's or a runtime library's own bookkeeping. */

@@ -14,6 +14,9 @@ enum event_kind {
     EVENT_FENCE,
     EVENT_HELD, /* size: the slowdown's index */
     EVENT_RELEASED,
+    /* goroutines_separate() takes these two out. Their address is a goroutine. */
+    EVENT_SPAWN,
+    EVENT_ADOPT,
 };
 
 enum event_flag {
@@ -44,12 +47,14 @@ struct event {
     uint32_t caller;        /* tells apart the program's calls into a runtime library */
     uint32_t before, after; /* the low half of the value in memory */
     uint32_t thread;        /* an index in trace.threads */
+    uint32_t carrier;       /* if that is a goroutine, 1 + the index of the thread that ran it */
     uint8_t kind, flags;
 };
 
 struct trace {
     VEC(struct event) events;
-    VEC(thread_id) threads; /* in order of creation */
+    VEC(thread_id)
+        threads; /* in order of creation; then goroutines, with their first carrier's id */
     uint64_t duration_ns, longest_wait_ns;
     bool is_sampled; /* some arrivals are missing */
 };
@@ -83,7 +88,13 @@ static inline bool events_conflict(const struct event *a, const struct event *b)
            a->address < b->address + b->size && b->address < a->address + a->size;
 }
 
-/* A thread, or its signal handlers. */
+/* The thread that a schedule must name to reach this event. */
+static inline uint32_t event_carrier(const struct event *event)
+{
+    return event->carrier ? event->carrier - 1 : event->thread;
+}
+
+/* A thread or goroutine, or its signal handlers. */
 static inline uint32_t event_actor(const struct event *event)
 {
     return event->thread * 2 + !!(event->flags & EVENT_IN_HANDLER);
@@ -98,7 +109,8 @@ static inline uint64_t event_place(const struct event *event)
 
 static inline struct point trace_point(const struct trace *trace, const struct event *event)
 {
-    return (struct point){ trace->threads.items[event->thread], event->site, event->arrival };
+    return (struct point){ trace->threads.items[event_carrier(event)], event->site,
+                           event->arrival };
 }
 
 static inline void trace_free(struct trace *trace)

@@ -1,6 +1,7 @@
 #include "daemon/binary/debuginfo.h"
 
 #include "daemon/binary/frames.h"
+#include "daemon/binary/go_unwinder.h"
 #include "daemon/binary/unwinder.h"
 #include "daemon/binary/variable.h"
 #include "schedules/base/map.h"
@@ -91,10 +92,12 @@ static void append_frames(struct debuginfo *info, struct backtrace_entry entry, 
 void debuginfo_unwind(struct debuginfo *info, const struct dwarf_registers *registers,
                       const struct memory_reader *memory, call_stack *stack)
 {
-    if (!info->unwinder)
-        info->unwinder = unwinder_new(&info->modules);
     struct backtrace trace;
-    unwinder_walk(info->unwinder, registers, memory, &trace);
+    if (!go_unwinder_walk(&info->modules, registers, memory, &trace)) {
+        if (!info->unwinder)
+            info->unwinder = unwinder_new(&info->modules);
+        unwinder_walk(info->unwinder, registers, memory, &trace);
+    }
     for (size_t i = 0; i < trace.len; i++)
         append_frames(info, trace.entries[i], stack);
 }

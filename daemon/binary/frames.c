@@ -126,10 +126,28 @@ static void push_frame(call_stack *stack, struct frame frame, struct module *mod
 {
     const struct symbol *symbol = frame.inlined ? NULL : module_symbol(module, address);
     enum mangling language = name_frame(&frame, module, function, symbol);
-    frame.runtime = is_runtime(&frame, module, language, symbol);
+    frame.runtime = frame.function && image_is_go_code(module->image, address)
+                        ? standard_library_owns_go_frame(frame.function)
+                        : is_runtime(&frame, module, language, symbol);
     frame.module = must_strdup(image_name(module->image));
     frame.offset = address;
     VEC_PUSH(stack, frame);
+}
+
+/* For a Go program that was stripped. */
+static bool push_go_frame(call_stack *stack, struct module *module, uint64_t address)
+{
+    const struct go_table *table = image_go_table(module->image);
+    struct go_function function;
+    if (!go_table_function_at(table, address, &function))
+        return false;
+    struct frame *frame =
+        VEC_PUSH(stack, (struct frame){ .function = must_strdup(function.name),
+                                        .module = must_strdup(image_name(module->image)),
+                                        .offset = address,
+                                        .runtime = standard_library_owns_go_frame(function.name) });
+    frame->file = must_strdup(go_table_line(table, &function, address, &frame->line));
+    return true;
 }
 
 void frames_describe(struct module *module, uint64_t address, call_stack *stack)
@@ -137,7 +155,8 @@ void frames_describe(struct module *module, uint64_t address, call_stack *stack)
     struct die_index *dies = module_dies(module);
     Dwarf_Die unit, outermost;
     if (!dies || !die_index_unit(dies, address, &unit)) {
-        push_frame(stack, (struct frame){ 0 }, module, NULL, address);
+        if (!push_go_frame(stack, module, address))
+            push_frame(stack, (struct frame){ 0 }, module, NULL, address);
         return;
     }
     AUTO_VEC die_list inlined = { 0 };

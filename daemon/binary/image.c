@@ -7,6 +7,7 @@
 
 #include "daemon/binary/eh_frame.h"
 #include "daemon/binary/image_file.h"
+#include "daemon/binary/ownership.h"
 #include "daemon/binary/symbol_table.h"
 #include "schedules/base/memory.h"
 #include "schedules/base/mix.h"
@@ -16,10 +17,12 @@ struct image {
     struct elf_file file;
     VEC(struct image_segment) segments;
     bool is_loader, is_runtime, is_static_program;
+    struct go_table go;
 
     /* Each of the parts below is written once, under the lock, and then only read. */
     pthread_mutex_t lock;
-    atomic_bool has_identity, has_functions, has_dynamic_symbols, has_all_symbols;
+    atomic_bool has_identity, has_functions, has_dynamic_symbols, has_all_symbols, has_owners;
+    ownership owners;
     char *identity;
     struct eh_frame functions;
     struct symbol_table dynamic_symbols, all_symbols;
@@ -120,6 +123,7 @@ struct image *image_open(const char *path, struct error *err)
         return NULL;
     }
     classify(image);
+    image->go = go_table_find(&image->file);
     return image;
 }
 
@@ -130,6 +134,7 @@ void image_close(struct image *image)
     symbol_table_free(&image->all_symbols);
     symbol_table_free(&image->dynamic_symbols);
     eh_frame_free(&image->functions);
+    VEC_FREE(&image->owners);
     free(image->identity);
     pthread_mutex_destroy(&image->lock);
     VEC_FREE(&image->segments);
@@ -141,6 +146,11 @@ void image_close(struct image *image)
 const struct elf_file *image_file(const struct image *image)
 {
     return &image->file;
+}
+
+const struct go_table *image_go_table(const struct image *image)
+{
+    return &image->go;
 }
 
 const char *image_path(const struct image *image)
@@ -199,6 +209,30 @@ bool image_is_loader(const struct image *image)
     return image->is_loader;
 }
 
+static void build_owners(struct image *image)
+{
+    ownership_find(&image->owners, &image->file, &image->go, image->is_static_program);
+}
+
+enum code_owner image_code_owner(struct image *image, uint64_t address)
+{
+    if (image->is_runtime)
+        return OWNER_LIBRARY;
+    build_once(image, &image->has_owners, build_owners);
+    return ownership_at(&image->owners, address);
+}
+
+bool image_is_go_code(const struct image *image, uint64_t address)
+{
+    return go_table_covers(&image->go, address);
+}
+
+const char *image_go_function(const struct image *image, uint64_t address)
+{
+    struct go_function function;
+    return go_table_function_at(&image->go, address, &function) ? function.name : NULL;
+}
+
 const struct image_segment *image_segment(const struct image *image, unsigned index)
 {
     return index < image->segments.len ? &image->segments.items[index] : NULL;
@@ -211,6 +245,12 @@ static void build_functions(struct image *image)
 
 bool image_function_bounds(struct image *image, uint64_t address, uint64_t *start, uint64_t *end)
 {
+    struct go_function function;
+    if (go_table_function_at(&image->go, address, &function)) {
+        *start = function.start;
+        *end = function.end;
+        return true;
+    }
     build_once(image, &image->has_functions, build_functions);
     return eh_frame_bounds(&image->functions, address, start, end);
 }

@@ -15,6 +15,12 @@ struct image_segment {
     const uint8_t *bytes; /* file_size of them */
 };
 
+enum code_owner {
+    OWNER_PROGRAM,
+    OWNER_LIBRARY,   /* a runtime library, which works on the program's objects when called */
+    OWNER_MACHINERY, /* a language's scheduler, allocator or collector, which keeps to its own */
+};
+
 /* Refuses, naming the cause, all but a whole x86-64 ELF program or library. */
 MUST_USE struct image *image_open(const char *path, struct error *err);
 void image_close(struct image *image);
@@ -35,6 +41,12 @@ bool image_is_static_program(const struct image *image);
  * libstd. */
 bool image_is_runtime(const struct image *image);
 bool image_is_loader(const struct image *image);
+/* Also knows the runtime inside a Go program, and libc inside a static one that has symbols. */
+enum code_owner image_code_owner(struct image *image, uint64_t address);
+/* Whether Go's toolchain made the code there, so that %r14 is the running goroutine. */
+bool image_is_go_code(const struct image *image, uint64_t address);
+/* The name of the Go function there, or NULL. */
+const char *image_go_function(const struct image *image, uint64_t address);
 
 /* The PT_LOAD segments in address order; NULL past the last. */
 const struct image_segment *image_segment(const struct image *image, unsigned index);

@@ -98,3 +98,43 @@ bool standard_library_reserves(const char *identifier)
 {
     return identifier[0] == '_' && (identifier[1] == '_' || isupper((unsigned char)identifier[1]));
 }
+
+static bool has_prefix(const char *text, const char *const *prefixes, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (*text == *prefixes[i] && strncmp(text, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
+enum code_owner standard_library_go_owner(const char *name)
+{
+    /* What channels, maps, copies and comparisons compile to, and the lock inside a channel. */
+    static const char *const operations[] = {
+        "runtime.chan",           "runtime.closechan",
+        "runtime.select",         "runtime.sellock",
+        "runtime.selunlock",      "runtime.send",
+        "runtime.recv",           "runtime.lock2",
+        "runtime.unlock2",        "runtime.map",
+        "runtime.evacuate",       "runtime.hashGrow",
+        "runtime.memmove",        "runtime.memequal",
+        "runtime.duffcopy",       "runtime.cmpstring",
+        "runtime.gcWriteBarrier", "internal/runtime/maps.",
+        "internal/bytealg.",      "internal/sync.",
+        "internal/poll.",         "sync.",
+        "sync/atomic.",           "syscall.",
+    };
+    static const char *const machinery[] = { "runtime.", "runtime/internal/", "internal/runtime/" };
+    /* Without a package it is the assembly behind memmove, hashing and the like, or gogo. */
+    if (!strchr(name, '.') || has_prefix(name, operations, COUNT_OF(operations)))
+        return OWNER_LIBRARY;
+    return has_prefix(name, machinery, COUNT_OF(machinery)) ? OWNER_MACHINERY : OWNER_PROGRAM;
+}
+
+bool standard_library_owns_go_frame(const char *name)
+{
+    static const char *const packages[] = { "internal/", "testing.", "reflect.", "fmt.",
+                                            "log.",      "os.",      "time." };
+    return standard_library_go_owner(name) != OWNER_PROGRAM ||
+           has_prefix(name, packages, COUNT_OF(packages));
+}

@@ -126,7 +126,7 @@ static void name_held_threads(struct minimising *work, struct plan *plan, const 
                                         : NULL;
         if (!slowdown || slowdown->at.thread != THREAD_ANY || slowdown->buffered.site)
             continue;
-        slowdown->at.thread = trace->threads.items[event->thread];
+        slowdown->at.thread = trace_point(trace, event).thread;
         if (try_candidate(work, plan) != TRIAL_FAILS)
             slowdown->at.thread = THREAD_ANY;
         if (work->failed)

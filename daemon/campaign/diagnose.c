@@ -4,7 +4,6 @@
 #include "daemon/campaign/readout.h"
 #include "schedules/thread_name.h"
 
-#define RUST_PANIC_STATUS 101
 /* Unwinding more than these adds time and no insight. */
 #define MAX_THREADS_SHOWN 1024
 
@@ -137,22 +136,22 @@ static enum failure_kind kind_of_signal(uint32_t number)
 static void diagnose_death(const struct engine *engine, struct failure *failure, bool by_signal)
 {
     uint32_t code = failure->ending.code;
-    AUTO_FREE char *errors = readout_tail(engine, 1);
+    AUTO_FREE char *errors = readout_long_tail(engine, 1);
+    AUTO_FREE char *output = readout_long_tail(engine, 0);
     AUTO_FREE char *place = where(failure);
-    struct last_words words = last_words_find(errors);
+    struct last_words words = { 0 };
+    if (!by_signal || code == SIGABRT)
+        words = last_words_find(errors, output, by_signal ? LAST_WORDS_ABORTED : (int)code);
     AUTO_FREE char *message = words.message;
-    bool words_apply = by_signal ? code == SIGABRT
-                                 : words.kind == FAILURE_SANITIZER ||
-                                       (words.kind == FAILURE_ASSERT && code == RUST_PANIC_STATUS);
     failure->kind = by_signal ? kind_of_signal(code) : FAILURE_EXIT;
     failure->signature = mix_in(
         code, failure->threads.len ? diagnose_hash_place(&failure->threads.items[0].stack) : 0);
-    if (message && words_apply) {
+    if (message) {
         failure->kind = words.kind;
-        failure->signature = mix_in(failure->signature, words.identity);
+        failure->signature = mix_in(words.names_place ? code : failure->signature, words.identity);
         size_t len = strlen(message);
         failure->summary = must_format("%.*s%s", (int)len - (message[len - 1] == '.'), message,
-                                       by_signal ? place : "");
+                                       by_signal || words.wants_place ? place : "");
     } else if (by_signal) {
         AUTO_FREE char *what = describe_signal(engine, &failure->ending);
         failure->summary = must_format("%s%s", what, place);

@@ -1,6 +1,7 @@
 #include "daemon/campaign/readout.h"
 
 #include "daemon/trace/filter.h"
+#include "schedules/goroutines.h"
 
 #define TAIL_SIZE 4096
 /* Arrivals by one thread at one site, and at all such sites together: the coldest come first. */
@@ -8,7 +9,7 @@
 #define MAX_FAVOURED_ARRIVALS 30000
 
 _Static_assert((int)EVENT_FREE == RF_EVENT_FREE && (int)EVENT_EXIT == RF_EVENT_EXIT &&
-                   (int)EVENT_RELEASED == RF_EVENT_RELEASED && (int)EVENT_READS == RF_READ &&
+                   (int)EVENT_ADOPT == RF_EVENT_ADOPT && (int)EVENT_READS == RF_READ &&
                    (int)EVENT_WRITES == RF_WRITE && (int)EVENT_LOCKED == RF_LOCKED &&
                    RF_PLACE_DESCRIPTOR >> 56 == LOCATION_DESCRIPTOR &&
                    RF_PLACE_SIGNAL >> 56 == LOCATION_SIGNAL,
@@ -25,8 +26,7 @@ static bool is_runtime_data(const struct space *space, uint64_t address)
     return false;
 }
 
-static struct event convert(const struct space *space, const struct rf_event *raw,
-                            const bool *is_runtime, size_t modules)
+static struct event convert(const struct space *space, const struct rf_event *raw)
 {
     struct event event = {
         .address = raw->address,
@@ -43,9 +43,11 @@ static struct event convert(const struct space *space, const struct rf_event *ra
     };
     if (event.site && space->cache.shared->sites[raw->site].kind >= RF_SITE_SYSCALL)
         event.flags |= EVENT_IN_CALL | EVENT_IN_RUNTIME;
-    if (event.site && site_module(event.site) < modules && is_runtime[site_module(event.site)])
+    if (event.site && (space->cache.shared->sites[raw->site].flags & RF_SITE_IN_RUNTIME))
         event.flags |= EVENT_IN_RUNTIME;
-    if ((event.flags & EVENT_IN_RUNTIME) && is_runtime_data(space, event.address))
+    if ((event.flags & EVENT_IN_RUNTIME) &&
+        (is_runtime_data(space, event.address) ||
+         (space->cache.shared->sites[raw->site].go & RF_GO_MACHINERY)))
         event.flags |= EVENT_INTERNAL;
     return event;
 }
@@ -54,12 +56,6 @@ void readout_trace(const struct engine *engine, struct trace *trace)
 {
     const struct guest *guest = &engine->guest;
     const struct rf_result *result = engine_last_result(engine);
-    AUTO_VEC VEC(bool) is_runtime = { 0 };
-    VEC_EACH(loaded, &guest->space.modules) {
-        while (is_runtime.len <= loaded->module->index)
-            VEC_PUSH(&is_runtime, false);
-        is_runtime.items[loaded->module->index] = image_is_runtime(loaded->module->image);
-    }
     size_t count = guest->arena.shared->event_count;
     count = MIN(count, RF_MAX_EVENTS);
     trace->events.len = trace->threads.len = 0;
@@ -73,9 +69,9 @@ void readout_trace(const struct engine *engine, struct trace *trace)
             break;
         if (creates)
             VEC_PUSH(&trace->threads, raw.address);
-        trace->events.items[trace->events.len++] =
-            convert(&guest->space, &raw, is_runtime.items, is_runtime.len);
+        trace->events.items[trace->events.len++] = convert(&guest->space, &raw);
     }
+    goroutines_separate(trace);
     trace->duration_ns = result->now_ns;
     trace->longest_wait_ns = result->longest_wait_ns;
     trace->is_sampled = result->flags & RF_SAMPLED;
@@ -134,14 +130,24 @@ struct output readout_output(const struct engine *engine, int stream)
                             MIN(len, RF_MAX_OUTPUT) };
 }
 
-char *readout_tail(const struct engine *engine, int stream)
+static char *copy_tail(const struct engine *engine, int stream, uint64_t most)
 {
     uint64_t size = subject_needs_output(engine->subject) ? RF_MAX_OUTPUT : RF_OUTPUT_TAIL;
-    uint64_t end = engine->guest.arena.shared->output_bytes[stream], len = MIN(end, TAIL_SIZE);
+    uint64_t end = engine->guest.arena.shared->output_bytes[stream], len = MIN(end, most);
     char *tail = must_alloc(len + 1, 1);
     for (uint64_t i = 0; i < len; i++)
         tail[i] = (char)(engine->guest.arena.bulk->output[stream][(end - len + i) % size] ?: '?');
     return tail;
+}
+
+char *readout_tail(const struct engine *engine, int stream)
+{
+    return copy_tail(engine, stream, TAIL_SIZE);
+}
+
+char *readout_long_tail(const struct engine *engine, int stream)
+{
+    return copy_tail(engine, stream, RF_OUTPUT_TAIL);
 }
 
 bool readout_refusal(const struct engine *engine, struct error *err)

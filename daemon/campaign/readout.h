@@ -19,6 +19,8 @@ bool readout_yields(const struct engine *engine, struct setting *setting);
 struct output readout_output(const struct engine *engine, int stream);
 /* The last few kilobytes of a stream, as a string. The caller frees it. */
 char *readout_tail(const struct engine *engine, int stream);
+/* Enough for a message that the stacks of many goroutines follow. */
+char *readout_long_tail(const struct engine *engine, int stream);
 /* Says what an RF_END_UNSUPPORTED run could not do. Returns false. */
 bool readout_refusal(const struct engine *engine, struct error *err);
 

@@ -3,6 +3,21 @@
 #include <cpuid.h>
 #include <unistd.h>
 
+/* UBSan would print its report and go on to exit 0. Later options win, so the user's own may undo
+ * this. */
+static void halt_on_undefined_behaviour(string_list *environment)
+{
+    static const char name[] = "UBSAN_OPTIONS=";
+    VEC_EACH(variable, environment) {
+        if (strncmp(*variable, name, strlen(name)) != 0)
+            continue;
+        AUTO_FREE char *own = *variable;
+        *variable = must_format("%shalt_on_error=1:%s", name, own + strlen(name));
+        return;
+    }
+    VEC_PUSH(environment, must_format("%shalt_on_error=1", name));
+}
+
 bool subject_open(struct subject *subject, const struct target *target, const module_table *known,
                   struct error *err)
 {
@@ -13,6 +28,7 @@ bool subject_open(struct subject *subject, const struct target *target, const mo
     subject->target = target;
     subject->catalog = catalog_new(known);
     target_build_env(target, environ, &subject->environment);
+    halt_on_undefined_behaviour(&subject->environment);
     return true;
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/patch/space.h"
 
 #include "daemon/patch/outline.h"
+#include "daemon/patch/runtime_code.h"
 
 void space_init(struct space *space, uint8_t *code, struct rf_shared *shared,
                 const struct rf_entries *entries)
@@ -67,8 +68,7 @@ bool loaded_decode(const struct loaded *loaded, remote_addr address, struct insn
         return false;
     if (may_overread(loaded->module->image, insn))
         insn->site.flags |= RF_SITE_OVERREADS;
-    if (image_is_runtime(loaded->module->image))
-        insn->site.flags |= RF_SITE_IN_RUNTIME;
+    runtime_code_mark(loaded->module->image, address - loaded->bias, insn);
     VEC_EACH(hook, &loaded->module->hooks) {
         if (hook->offset == address - loaded->bias) {
             insn->is_site = true;

@@ -183,7 +183,8 @@ static size_t translate_run(struct translator *translator, struct work work, siz
     if (!loaded)
         return 0;
     struct relocator relocator = { &translator->space->cache, link_branch, translator,
-                                   !image_is_runtime(loaded->module->image) };
+                                   image_code_owner(loaded->module->image,
+                                                    work.address - loaded->bias) == OWNER_PROGRAM };
     size_t done = 0, count = 1;
     while (work.address && count && done < budget && has_room(translator) &&
            !code_of(translator, work.address))

@@ -54,7 +54,7 @@ static bool propose_uniform(void *state, struct knowledge *knowledge, struct job
     }
     VEC_EACH(move, &base->moves) {
         const struct event *event = &survey->steps.items[*move].event;
-        walk->data.items[2 * event->thread + 1] +=
+        walk->data.items[2 * event_carrier(event) + 1] +=
             !walk->address || event->address / 8 == walk->address / 8;
     }
     return true;

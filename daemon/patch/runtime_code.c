@@ -1,0 +1,37 @@
+#include "daemon/patch/runtime_code.h"
+
+#include <string.h>
+
+/* Go moves to the heap whatever another goroutine may reach, so a frame is private. So is the
+ * goroutine's own record, which every function's stack check reads. */
+static bool is_private_in_go(const struct rf_site *site)
+{
+    return site->kind == RF_SITE_ACCESS && !(site->access & RF_LOCKED) &&
+           (site->base == RF_RSP || (site->base == RF_R14 && site->access == RF_READ));
+}
+
+static bool fills_in_goroutine(const struct image *image, uint64_t offset,
+                               const struct rf_site *site)
+{
+    if (site->kind != RF_SITE_ACCESS || site->access != RF_WRITE || site->base == RF_NO_REGISTER)
+        return false;
+    const char *function = image_go_function(image, offset);
+    return function && strcmp(function, "runtime.newproc1") == 0;
+}
+
+void runtime_code_mark(struct image *image, uint64_t offset, struct insn *insn)
+{
+    struct rf_site *site = &insn->site;
+    enum code_owner owner = image_code_owner(image, offset);
+    if (owner != OWNER_PROGRAM)
+        site->flags |= RF_SITE_IN_RUNTIME;
+    if (!image_is_go_code(image, offset))
+        return;
+    site->go = RF_GO_CODE | (owner == OWNER_MACHINERY ? RF_GO_MACHINERY : 0);
+    if (is_private_in_go(site)) {
+        insn->is_site = false;
+        site->kind = RF_SITE_PLAIN;
+    } else if (owner == OWNER_MACHINERY && fills_in_goroutine(image, offset, site)) {
+        site->go |= RF_GO_SPAWNS;
+    }
+}
