@@ -33,6 +33,8 @@ enum rank {
 
 #define MAX_CHAINED 200 /* of the best aims */
 #define MAX_CYCLES 64
+/* With more pairs than this, a search never gets as far as the insides of runtime libraries. */
+#define MANY_PAIRS 2000
 
 struct finder {
     aim_list *aims;
@@ -330,6 +332,13 @@ static bool is_repeat(const struct pair *pair, enum instance instance)
     return false;
 }
 
+static bool is_out_of_reach(const struct survey *survey, struct conflict conflict)
+{
+    return survey->pairs.len > MANY_PAIRS &&
+           !step_matters(&survey->steps.items[conflict.earlier]) &&
+           survey->steps.items[conflict.later].event.kind != EVENT_FREE;
+}
+
 void aims_find(aim_list *aims, const struct knowledge *knowledge, const struct survey *survey)
 {
     struct finder finder = { aims, survey, knowledge_limit_ns(knowledge, survey), 0 };
@@ -337,7 +346,7 @@ void aims_find(aim_list *aims, const struct knowledge *knowledge, const struct s
     aims->len = 0;
     VEC_EACH(pair, &survey->pairs)
         for (enum instance instance = 0; instance < INSTANCE_COUNT; instance++)
-            if (!is_repeat(pair, instance))
+            if (!is_repeat(pair, instance) && !is_out_of_reach(survey, pair->instances[instance]))
                 aim_at_conflict(&finder, pair, instance);
     VEC_EACH(nesting, &survey->nestings)
         extend_cycle(&finder, (const struct nesting * [AIM_MAX_SLOWDOWNS + 1]){ nesting }, 1,
