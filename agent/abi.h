@@ -311,7 +311,7 @@ enum rf_event_kind {
     RF_EVENT_HELD,     /* size: the slowdown's index */
     RF_EVENT_RELEASED, /* size: the slowdown's index */
     RF_EVENT_SPAWN,    /* address: a goroutine that is being made */
-    RF_EVENT_ADOPT,    /* address: the goroutine that this thread runs from here on */
+    RF_EVENT_ADOPT, /* address: the goroutine that this thread now runs; size: 1 if a system one */
     RF_EVENT_COUNT,
 };
 

@@ -57,6 +57,7 @@ struct fiber {
     bool is_starving;
     uint32_t last_locked_site; /* in a recording run */
     uint64_t goroutine;        /* the last that it has logged */
+    uint32_t first_tally;
     struct pollfd *polled;
     uint32_t polled_count;
 

@@ -16,6 +16,8 @@
 
 static KEPT uint32_t run_number, tally_count, armed_count;
 
+static KEPT uint32_t first_spare_tally;
+
 static uint32_t *bucket_of(uint32_t site, uint32_t thread)
 {
     return &SCRATCH->tally_buckets[(site + thread * 0x9e37) % SCRATCH_TALLY_BUCKETS];
@@ -27,11 +29,29 @@ static uint32_t find_tally(uint32_t site)
     for (uint32_t i = *bucket; i; i = SCRATCH->tallies[i].next)
         if (SCRATCH->tallies[i].site == site && SCRATCH->tallies[i].thread == self->index)
             return i;
-    if (tally_count + 1 == SCRATCH_MAX_TALLIES)
+    if (!first_spare_tally && tally_count + 1 == SCRATCH_MAX_TALLIES)
         run_refuse(RF_TOO_MANY_THREADS, 0);
-    SCRATCH->tallies[++tally_count] =
-        (struct tally){ .site = site, .thread = self->index, .next = *bucket };
-    return *bucket = tally_count;
+    uint32_t index = first_spare_tally ? first_spare_tally : ++tally_count;
+    if (first_spare_tally)
+        first_spare_tally = SCRATCH->tallies[index].next;
+    SCRATCH->tallies[index] = (struct tally){
+        .site = site, .thread = self->index, .next = *bucket, .next_of_thread = self->first_tally
+    };
+    return *bucket = self->first_tally = index;
+}
+
+void probe_forget_thread(void)
+{
+    for (uint32_t i = self->first_tally; i; i = SCRATCH->tallies[i].next_of_thread) {
+        struct tally *tally = &SCRATCH->tallies[i];
+        uint32_t *link = bucket_of(tally->site, tally->thread);
+        while (*link != i)
+            link = &SCRATCH->tallies[*link].next;
+        *link = tally->next;
+        tally->next = first_spare_tally;
+        first_spare_tally = i;
+    }
+    self->first_tally = 0;
 }
 
 struct site_state *probe_watch(uint32_t site)
@@ -52,6 +72,7 @@ void probe_start(const struct rf_plan *plan)
     run_number++;
     for (; tally_count > 0; tally_count--)
         *bucket_of(SCRATCH->tallies[tally_count].site, SCRATCH->tallies[tally_count].thread) = 0;
+    self->first_tally = first_spare_tally = 0;
     for (uint32_t i = 0; (plan->flags & RF_PLAN_RELOCATED) && i < shared.site_count; i++)
         shared.countdown[i] = 1;
     for (uint32_t i = 0; i < shared.yield_count; i++)

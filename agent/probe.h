@@ -26,3 +26,5 @@ uint64_t probe_turn_arrivals(uint32_t site);
 bool probe_is_yield_site(uint32_t site);
 uint64_t probe_address(const struct rf_site *site);
 bool probe_is_own_stack(uint64_t address);
+/* Frees the running thread's counts, as it ends. */
+void probe_forget_thread(void);

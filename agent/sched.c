@@ -180,6 +180,7 @@ enum wake sched_park(enum rf_wait wait, uint64_t waits_on, uint64_t deadline_ns)
 void sched_end_thread(void)
 {
     hold_note_stop();
+    probe_forget_thread();
     fiber_delete(self);
     sched_run_others();
     __builtin_unreachable();
@@ -209,6 +210,9 @@ void sched_yield_turn(bool unchanged)
     unchanged_yields = unchanged ? unchanged_yields + 1 : 0;
     sched_make_ready(self);
     hold_note_stop();
+    /* Those that could run only wait for the rest, so a walk has its next choice to make. */
+    if (idle_yields >= ready.len)
+        walk_choose_next();
     if (unchanged_yields >= UNCHANGED_ROUNDS * ready.len) {
         if (!let_time_pass())
             check_for_hang();

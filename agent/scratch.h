@@ -7,7 +7,7 @@
 /* Not a multiple of the page size, so that fibers do not all compete for the same cache sets. */
 #define SCRATCH_FIBER_STRIDE 0x81c0
 #define SCRATCH_MAX_TALLIES (1 << 23)
-#define SCRATCH_TALLY_BUCKETS (1 << 16)
+#define SCRATCH_TALLY_BUCKETS (1 << 22)
 
 /* One thread's arrivals at one site. */
 struct tally {
@@ -15,8 +15,8 @@ struct tally {
     uint64_t next_logged; /* the count from which the next arrival is logged */
     uint64_t state_hash;  /* of the thread when it last yielded here */
     uint32_t site, thread;
-    uint32_t next;
-    uint32_t unused;
+    uint32_t next; /* in its bucket, or among the spare ones */
+    uint32_t next_of_thread;
 };
 
 struct site_state {

@@ -17,6 +17,7 @@ struct life {
 struct carrier {
     uint64_t address;
     uint32_t last_of_program;
+    bool is_on_system_stack;
 };
 
 struct census {
@@ -64,7 +65,8 @@ static void note_work(struct census *census, struct trace *trace, uint32_t index
     uint32_t number = census->life_of[index] = current_life(census, carrier->address);
     struct life *life = &census->lives.items[number - 1];
     life->has_run = true;
-    if (!life->is_programs && event->site && !(event->flags & EVENT_IN_RUNTIME)) {
+    if (!life->is_programs && !carrier->is_on_system_stack && event->site &&
+        !(event->flags & EVENT_IN_RUNTIME)) {
         thread_id first_carrier = trace->threads.items[event->thread];
         life->is_programs = true;
         life->actor = trace->threads.len < limit ? (uint32_t)trace->threads.len : 0;
@@ -80,13 +82,14 @@ static void take_census(struct census *census, struct trace *trace)
     size_t limit = trace->threads.len + MAX_GOROUTINES;
     for (uint32_t i = 0; i < trace->events.len; i++) {
         const struct event *event = &trace->events.items[i];
+        struct carrier *carrier = &census->carriers[event->thread];
         bool is_threads_own = event->kind == EVENT_CREATE || event->kind == EVENT_END ||
                               (event->flags & EVENT_IN_HANDLER);
         if (event->kind == EVENT_ADOPT)
-            census->carriers[event->thread].address = event->address;
+            *carrier = (struct carrier){ event->address, carrier->last_of_program, event->size };
         else if (event->kind == EVENT_SPAWN && event->address)
             note_spawn(census, event, i);
-        else if (census->carriers[event->thread].address && !is_threads_own)
+        else if (carrier->address && !is_threads_own)
             note_work(census, trace, i, limit);
     }
 }
@@ -134,9 +137,9 @@ void goroutines_separate(struct trace *trace)
             census.life_of[i] ? &census.lives.items[census.life_of[i] - 1] : NULL;
         if (life && life->actor)
             give_to(&event, life->actor);
-        else if (life && !life->is_programs)
-            event.flags |= EVENT_INTERNAL;
-        if (event.kind != EVENT_ADOPT && event.kind != EVENT_SPAWN)
+        bool is_runtimes = life && event.kind == EVENT_ACCESS &&
+                           (!life->is_programs || (event.flags & EVENT_INTERNAL));
+        if (event.kind != EVENT_ADOPT && event.kind != EVENT_SPAWN && !is_runtimes)
             trace->events.items[kept++] = event;
     }
     trace->events.len = kept;

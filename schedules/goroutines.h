@@ -5,5 +5,5 @@
 #include "schedules/trace.h"
 
 /* Gives each goroutine that runs the program's own code an entry in trace.threads, its events, and
- * an EVENT_CREATE where it was spawned. What the runtime's own goroutines do becomes internal. */
+ * an EVENT_CREATE where it was spawned. Drops the accesses that the runtime makes for itself. */
 void goroutines_separate(struct trace *trace);

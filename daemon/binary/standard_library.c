@@ -109,13 +109,12 @@ static bool has_prefix(const char *text, const char *const *prefixes, size_t cou
 
 enum code_owner standard_library_go_owner(const char *name)
 {
-    /* What channels, maps, copies and comparisons compile to, and the lock inside a channel. */
+    /* What channels, maps, copies and comparisons compile to. */
     static const char *const operations[] = {
         "runtime.chan",           "runtime.closechan",
         "runtime.select",         "runtime.sellock",
         "runtime.selunlock",      "runtime.send",
-        "runtime.recv",           "runtime.lock2",
-        "runtime.unlock2",        "runtime.map",
+        "runtime.recv",           "runtime.map",
         "runtime.evacuate",       "runtime.hashGrow",
         "runtime.memmove",        "runtime.memequal",
         "runtime.duffcopy",       "runtime.cmpstring",

@@ -10,13 +10,16 @@ static bool is_private_in_go(const struct rf_site *site)
            (site->base == RF_RSP || (site->base == RF_R14 && site->access == RF_READ));
 }
 
-static bool fills_in_goroutine(const struct image *image, uint64_t offset,
-                               const struct rf_site *site)
+static uint8_t go_flags(const char *function, enum code_owner owner, const struct rf_site *site)
 {
-    if (site->kind != RF_SITE_ACCESS || site->access != RF_WRITE || site->base == RF_NO_REGISTER)
-        return false;
-    const char *function = image_go_function(image, offset);
-    return function && strcmp(function, "runtime.newproc1") == 0;
+    if (strcmp(function, "runtime.newproc1") == 0 && site->kind == RF_SITE_ACCESS &&
+        site->access == RF_WRITE && site->base != RF_NO_REGISTER)
+        return RF_GO_CODE | RF_GO_MACHINERY | RF_GO_SPAWNS;
+    /* The word of this lock may be a channel's. All else that it touches is the thread's. */
+    if ((site->access & RF_LOCKED) &&
+        (strcmp(function, "runtime.lock2") == 0 || strcmp(function, "runtime.unlock2") == 0))
+        return RF_GO_CODE;
+    return RF_GO_CODE | (owner == OWNER_MACHINERY ? RF_GO_MACHINERY : 0);
 }
 
 void runtime_code_mark(struct image *image, uint64_t offset, struct insn *insn)
@@ -25,13 +28,12 @@ void runtime_code_mark(struct image *image, uint64_t offset, struct insn *insn)
     enum code_owner owner = image_code_owner(image, offset);
     if (owner != OWNER_PROGRAM)
         site->flags |= RF_SITE_IN_RUNTIME;
-    if (!image_is_go_code(image, offset))
+    const char *function = image_go_function(image, offset);
+    if (!function)
         return;
-    site->go = RF_GO_CODE | (owner == OWNER_MACHINERY ? RF_GO_MACHINERY : 0);
     if (is_private_in_go(site)) {
         insn->is_site = false;
         site->kind = RF_SITE_PLAIN;
-    } else if (owner == OWNER_MACHINERY && fills_in_goroutine(image, offset, site)) {
-        site->go |= RF_GO_SPAWNS;
     }
+    site->go = go_flags(function, owner, site);
 }
