@@ -7,6 +7,7 @@
 enum {
     DWARF_RSP = 7,
     DWARF_RIP = 16,
+    WORDS_TO_SCAN = 512,
     ONLY_THREAD = 1, /* libdwfl wants an id, and only hands it back to us */
 };
 
@@ -136,6 +137,70 @@ static bool restart_in_caller(struct unwinder *unwinder, Dwfl_Frame *frame)
     return true;
 }
 
+static bool has_unwind_table(struct module *module, remote_addr address)
+{
+    uint64_t start, end;
+    return image_function_bounds(module->image, address - module->bias, &start, &end);
+}
+
+/* musl is built without unwind tables. A program's own code may have them in its DWARF instead. */
+static bool is_in_bare_library(const struct unwinder *unwinder, remote_addr address)
+{
+    struct module *module = module_at(unwinder->modules, address);
+    if (!module || !module_has_code_at(module, address) || has_unwind_table(module, address) ||
+        !(image_is_static_program(module->image) || image_is_runtime(module->image)))
+        return false;
+    struct die_index *dies = module_dies(module);
+    Dwarf_Die unit;
+    return !dies || !die_index_unit(dies, address - module->bias, &unit);
+}
+
+enum evidence { IS_NO_RETURN_ADDRESS, MAY_BE_RETURN_ADDRESS, IS_RETURN_ADDRESS };
+
+/* Whether `address` follows a call from code with unwind tables into a library without. */
+static enum evidence weigh_word(const struct unwinder *unwinder, remote_addr address)
+{
+    enum { CALL = 0xe8, CALL_LENGTH = 5 };
+    struct module *module = module_at(unwinder->modules, address);
+    uint64_t start, end;
+    if (!module || !image_function_bounds(module->image, address - 1 - module->bias, &start, &end))
+        return IS_NO_RETURN_ADDRESS;
+    struct span call =
+        span_part(elf_file_at(image_file(module->image), address - module->bias - CALL_LENGTH), 0,
+                  CALL_LENGTH);
+    if (!call.len || *call.bytes != CALL)
+        return IS_NO_RETURN_ADDRESS;
+    int32_t distance;
+    memcpy(&distance, call.bytes + 1, sizeof distance);
+    if (image_is_static_program(module->image) &&
+        has_unwind_table(module, address + (uint64_t)(int64_t)distance))
+        return IS_NO_RETURN_ADDRESS;
+    /* After a call that never returns comes the next function, to which the word may point. */
+    return address - module->bias == end ? MAY_BE_RETURN_ADDRESS : IS_RETURN_ADDRESS;
+}
+
+/* Guesses the caller from the words on the stack, and makes it the start of the next walk. */
+static void restart_by_scanning(struct unwinder *unwinder, Dwfl_Frame *frame)
+{
+    struct dwarf_registers caller = { 0 };
+    for (unsigned i = 0; i < DWARF_RIP; i++)
+        dwfl_frame_reg(frame, i, &caller.value[i]);
+    enum evidence best = IS_NO_RETURN_ADDRESS;
+    Dwarf_Word word;
+    for (int i = 0; i < WORDS_TO_SCAN && best != IS_RETURN_ADDRESS &&
+                    read_word(NULL, caller.value[DWARF_RSP], &word, unwinder);
+         i++) {
+        enum evidence evidence = weigh_word(unwinder, word);
+        caller.value[DWARF_RSP] += sizeof word;
+        caller.value[DWARF_RIP] = word - 1;
+        if (evidence <= best)
+            continue;
+        best = evidence;
+        unwinder->registers = caller;
+        unwinder->starts_in_call = unwinder->must_restart = true;
+    }
+}
+
 static int on_frame(Dwfl_Frame *frame, void *context)
 {
     struct unwinder *unwinder = context;
@@ -157,6 +222,10 @@ static int on_frame(Dwfl_Frame *frame, void *context)
     if (trace->len == UNWINDER_DEPTH_MAX ||
         (is_exact && !is_known_code(unwinder, pc) && restart_in_caller(unwinder, frame)))
         return DWARF_CB_ABORT;
+    if (is_in_bare_library(unwinder, pc - !is_exact)) {
+        restart_by_scanning(unwinder, frame);
+        return DWARF_CB_ABORT;
+    }
     return DWARF_CB_OK;
 }
 
