@@ -33,6 +33,7 @@ static KEPT struct range_set original, spares, loose;
 /* What was readable and writable at the snapshot, and the parts of it that the run has protected.
  * Unmapping such memory only protects it, so that rewind can have it back. */
 static KEPT struct range_set writable, protected;
+static KEPT struct range_set inaccessible; /* at the snapshot */
 /* Shared mappings. Each `kind` is the location of the range's first byte. */
 static TABLE struct range_set shared_ranges;
 static RUN uint32_t shared_count;
@@ -167,8 +168,10 @@ static void disturb(uint64_t start, uint64_t end)
 {
     store_buffer_drain(NULL); /* as the interrupt that flushes other processors' TLBs would */
     remapped = true;
-    if (!run_has_snapshot())
+    if (!run_has_snapshot()) {
         range_set_remove(&writable, start, end);
+        range_set_remove(&inaccessible, start, end);
+    }
     if (range_set_find(&original, start, end) || is_heap(start, end))
         run_spoil();
     for (const struct range *found; (found = range_set_find(&spares, start, end));) {
@@ -185,6 +188,15 @@ static void note_protection(uint64_t start, uint64_t end, uint64_t protection)
 {
     if (!run_has_snapshot() && protection == READ_WRITE)
         range_set_add(&writable, start, end);
+    if (!run_has_snapshot() && protection == PROT_NONE)
+        range_set_add(&inaccessible, start, end);
+}
+
+/* musl unmaps a thread's stack together with its guard. */
+static uint64_t past_guard(uint64_t start)
+{
+    const struct range *guard = range_set_find(&inaccessible, start, start + 1);
+    return guard ? guard->end : start;
 }
 
 /* False if rewind could not undo it. */
@@ -356,7 +368,7 @@ long on_munmap(struct call *call)
     if (is_stack(start) && range_set_find(&original, start, end))
         return 0;
     record_event(RF_EVENT_FREE, start, end - start);
-    if (protect_original(start, end, PROT_NONE))
+    if (protect_original(MIN(past_guard(start), end - RF_PAGE), end, PROT_NONE))
         return 0;
     disturb(start, end);
     note_unmapped(start, end);
