@@ -16,6 +16,8 @@ static const struct {
 
 /* Past its allowance a site is logged again after up to this many times its count. */
 #define MAX_GAP 4
+/* In a long log, hundreds of threads that each pass a site once must not crowd out the rest. */
+#define MAX_LATE_LOGS 4
 
 static struct rf_event *unsettled;
 static uint64_t unsettled_at;
@@ -23,8 +25,11 @@ static RUN uint64_t dither;
 
 void record_start(void)
 {
-    if (run_flags & RF_PLAN_RECORD)
-        shared.event_count = 0;
+    if (!(run_flags & RF_PLAN_RECORD))
+        return;
+    shared.event_count = 0;
+    for (uint32_t i = 0; i < shared.site_count; i++)
+        SCRATCH->sites[i].late_logs = 0;
 }
 
 bool record_is_due(const struct rf_site *site, struct tally *tally, bool first_in_turn)
@@ -48,6 +53,9 @@ bool record_is_due(const struct rf_site *site, struct tally *tally, bool first_i
         tally->next_logged += mix_below(&dither, 1 + tally->count * (matters ? 1 : MAX_GAP));
         run_result.flags |= RF_SAMPLED;
     }
+    if (!matters && shared.event_count >= allowances[2].events &&
+        SCRATCH->sites[tally->site].late_logs++ >= MAX_LATE_LOGS)
+        return false;
     return tally->count <= UINT32_MAX;
 }
 

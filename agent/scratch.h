@@ -28,6 +28,7 @@ struct site_state {
     uint32_t tally;      /* the running thread's, while the countdown is set for it */
     uint32_t stride;     /* what the countdown was set to */
     uint32_t seen_at;    /* spin.c's: the turn's sample count at the last sample */
+    uint32_t late_logs;  /* record.c's: by all threads, since the log grew long */
     uint64_t turn_start; /* the tally's count when the thread's turn began */
     uint64_t last_address, last_hash;
 };
