@@ -1,5 +1,6 @@
 #include "daemon/campaign/diagnose.h"
 
+#include "daemon/campaign/go_traceback.h"
 #include "daemon/campaign/last_words.h"
 #include "daemon/campaign/readout.h"
 #include "schedules/thread_name.h"
@@ -135,6 +136,75 @@ static enum failure_kind kind_of_signal(uint32_t number)
     return is_fault ? FAILURE_CRASH : FAILURE_EXIT;
 }
 
+/* A thread that only waits for another to end is not the trouble. */
+static int stuck_rank(const struct place *place)
+{
+    if (strcmp(place->state, "blocked") != 0)
+        return 0;
+    return strstr(place->detail, "held by")                                      ? 1
+           : strstr(place->detail, " to end")                                    ? 4
+           : strstr(place->detail, "waits") && !strstr(place->detail, "timeout") ? 2
+                                                                                 : 3;
+}
+
+static int compare_stuck(const void *left, const void *right)
+{
+    const struct place *a = left, *b = right;
+    return COMPARE(stuck_rank(a), stuck_rank(b)) ?: COMPARE(a->thread, b->thread) ?: strcmp(a->detail ?: "", b->detail ?: "");
+}
+
+static void diagnose_stuck(struct failure *failure, enum failure_kind kind)
+{
+    failure->kind = kind;
+    VEC_SORT(&failure->threads, compare_stuck);
+    if (!failure->threads.len) {
+        failure->summary = must_strdup("no thread can go on");
+        return;
+    }
+    /* The set of places where the most telling threads wait: twins do not make a different bug. */
+    const struct place *first = &failure->threads.items[0];
+    AUTO(map_free) struct map places = { 0 };
+    VEC_EACH(place, &failure->threads)
+        if (stuck_rank(place) == stuck_rank(first))
+            *map_slot(&places, diagnose_hash_place(&place->stack) | 1) = true;
+    MAP_EACH(entry, &places)
+        failure->signature += mix64(entry->key);
+    AUTO_FREE char *place = where(failure);
+    failure->summary = must_format("%s %s%s%s", thread_name_of(first->thread).text,
+                                   first->detail ? first->detail : "spins for ever",
+                                   first->detail ? "," : "", place);
+}
+
+static bool waits_for_group(const call_stack *stack)
+{
+    VEC_EACH(frame, stack)
+        if (strcmp(frame->function, "sync.(*WaitGroup).Wait") == 0)
+            return true;
+    return false;
+}
+
+/* The goroutines take the place of the threads, which are all idle. */
+static void diagnose_go_deadlock(struct failure *failure, const char *errors)
+{
+    thread_id thread = failure->threads.len ? failure->threads.items[0].thread : THREAD_MAIN;
+    VEC_EACH(place, &failure->threads)
+        place_free(place);
+    failure->threads.len = failure->ending.threads = failure->signature = 0;
+    for (struct traced_goroutine goroutine; go_traceback_next(&errors, &goroutine);) {
+        AUTO_FREE char *heading = goroutine.heading;
+        const char *reason = waits_for_group(&goroutine.stack) ? " for others to end" : "";
+        VEC_PUSH(&failure->threads,
+                 (struct place){ .thread = thread,
+                                 .state = must_strdup("blocked"),
+                                 .detail = must_format("%s waits%s", heading, reason),
+                                 .stack = goroutine.stack });
+    }
+    diagnose_stuck(failure, FAILURE_DEADLOCK);
+    AUTO_FREE char *place = where(failure);
+    free(failure->summary);
+    failure->summary = must_format("all goroutines are asleep; one waits%s", place);
+}
+
 static void diagnose_death(const struct engine *engine, struct failure *failure, bool by_signal)
 {
     uint32_t code = failure->ending.code;
@@ -148,7 +218,9 @@ static void diagnose_death(const struct engine *engine, struct failure *failure,
     failure->kind = by_signal ? kind_of_signal(code) : FAILURE_EXIT;
     failure->signature = mix_in(
         code, failure->threads.len ? diagnose_hash_place(&failure->threads.items[0].stack) : 0);
-    if (message) {
+    if (words.kind == FAILURE_DEADLOCK) {
+        diagnose_go_deadlock(failure, errors);
+    } else if (message) {
         failure->kind = words.kind;
         failure->signature = mix_in(words.names_place ? code : failure->signature, words.identity);
         size_t len = strlen(message);
@@ -189,45 +261,6 @@ static void diagnose_misuse(const struct engine *engine, struct failure *failure
                                            : "free of an object that was overrun",
                                        place);
     }
-}
-
-/* A thread that only waits for another to end is not the trouble. */
-static int stuck_rank(const struct place *place)
-{
-    if (strcmp(place->state, "blocked") != 0)
-        return 0;
-    return strstr(place->detail, "held by")                                      ? 1
-           : strstr(place->detail, " to end")                                    ? 4
-           : strstr(place->detail, "waits") && !strstr(place->detail, "timeout") ? 2
-                                                                                 : 3;
-}
-
-static int compare_stuck(const void *left, const void *right)
-{
-    const struct place *a = left, *b = right;
-    return COMPARE(stuck_rank(a), stuck_rank(b)) ?: COMPARE(a->thread, b->thread);
-}
-
-static void diagnose_stuck(struct failure *failure, enum failure_kind kind)
-{
-    failure->kind = kind;
-    VEC_SORT(&failure->threads, compare_stuck);
-    if (!failure->threads.len) {
-        failure->summary = must_strdup("no thread can go on");
-        return;
-    }
-    /* The set of places where the most telling threads wait: twins do not make a different bug. */
-    const struct place *first = &failure->threads.items[0];
-    AUTO(map_free) struct map places = { 0 };
-    VEC_EACH(place, &failure->threads)
-        if (stuck_rank(place) == stuck_rank(first))
-            *map_slot(&places, diagnose_hash_place(&place->stack) | 1) = true;
-    MAP_EACH(entry, &places)
-        failure->signature += mix64(entry->key);
-    AUTO_FREE char *place = where(failure);
-    failure->summary = must_format("%s %s%s%s", thread_name_of(first->thread).text,
-                                   first->detail ? first->detail : "spins for ever",
-                                   first->detail ? "," : "", place);
 }
 
 void diagnose_timeout(struct failure *failure)

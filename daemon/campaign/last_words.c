@@ -32,7 +32,7 @@ static const struct phrase {
 } phrases[] = {
     { "SUMMARY: AddressSanitizer", FAILURE_SANITIZER, ABORTS | EXITS },
     { "AddressSanitizer: ", FAILURE_SANITIZER, ABORTS | EXITS },
-    { "fatal error: all goroutines are asleep", FAILURE_DEADLOCK, GO_FAILS | NAMES_PLACE },
+    { "fatal error: all goroutines are asleep", FAILURE_DEADLOCK, GO_FAILS },
     { "panic: ", FAILURE_ASSERT, GO_FAILS },
     { "fatal error: ", FAILURE_ASSERT, GO_FAILS },
     { ": runtime error: ", FAILURE_SANITIZER, ABORTS | EXITS | WHOLE_LINE | HAS_VALUES },
@@ -58,6 +58,9 @@ static const struct phrase {
     { ": Failure\n", FAILURE_EXIT, HARNESS | WHOLE_LINE | AND_NEXT_LINE },
     { "FAIL: test", FAILURE_EXIT, HARNESS | STARTS_LINE },
     { "ERROR: test", FAILURE_EXIT, HARNESS | STARTS_LINE },
+    /* An exception that nothing caught, in Node.js, Python or Java. */
+    { "AssertionError", FAILURE_EXIT, EXITS | STARTS_LINE | HAS_VALUES },
+    { "Exception in thread \"", FAILURE_EXIT, EXITS | STARTS_LINE | HAS_VALUES },
 };
 
 static int line_length(const char *line)
@@ -109,6 +112,8 @@ static const char *find_phrase(const char *text, const struct phrase *phrase)
 
 static struct last_words quote(const char *start, const struct phrase *phrase)
 {
+    if (strncmp(start, "SUMMARY: ", strlen("SUMMARY: ")) == 0)
+        start += strlen("SUMMARY: ");
     const char *next = phrase->traits & AND_NEXT_LINE ? start + strcspn(start, "\n") : "";
     while (isspace((unsigned char)*next))
         next++;
@@ -120,7 +125,7 @@ static struct last_words quote(const char *start, const struct phrase *phrase)
                                line_length(next), next),
         .identity = hash_line(start, phrase->traits & HAS_VALUES),
         .names_place = phrase->traits & NAMES_PLACE,
-        .wants_place = (phrase->traits & (EXITS_AS_GO | NAMES_PLACE)) == EXITS_AS_GO,
+        .wants_place = phrase->traits & EXITS_AS_GO,
     };
 }
 
