@@ -41,7 +41,7 @@ bool image_is_static_program(const struct image *image);
  * libstd. */
 bool image_is_runtime(const struct image *image);
 bool image_is_loader(const struct image *image);
-/* Also knows the runtime inside a Go program, and libc inside a static one that has symbols. */
+/* Also knows Go's runtime, and by their symbols a linked-in libc or sanitizer. */
 enum code_owner image_code_owner(struct image *image, uint64_t address);
 /* Whether Go's toolchain made the code there, so that %r14 is the running goroutine. */
 bool image_is_go_code(const struct image *image, uint64_t address);

@@ -15,7 +15,7 @@ static void add_go_functions(ownership *ranges, const struct go_table *go)
     }
 }
 
-static void add_libc_functions(ownership *ranges, const struct elf_file *file)
+static void add_library_functions(ownership *ranges, const struct elf_file *file, bool has_libc)
 {
     struct symbol_table table = symbol_table_full(file);
     for (uint32_t i = 1; i < table.count; i++) {
@@ -23,7 +23,9 @@ static void add_libc_functions(ownership *ranges, const struct elf_file *file)
         if (!symbol_table_is_defined(&table, i) || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
             continue;
         const char *name = symbol_table_name(&table, i);
-        if (demangle_kind(name) == MANGLING_NONE && standard_library_owns_c_function(name))
+        if (standard_library_is_sanitizer(name) ||
+            (has_libc && demangle_kind(name) == MANGLING_NONE &&
+             standard_library_owns_c_function(name)))
             VEC_PUSH(ranges,
                      (struct owned_range){ symbol->st_value, symbol->st_value + symbol->st_size,
                                            OWNER_LIBRARY });
@@ -40,8 +42,8 @@ void ownership_find(ownership *ranges, const struct elf_file *file, const struct
                     bool has_libc)
 {
     add_go_functions(ranges, go);
-    if (has_libc && !go->count)
-        add_libc_functions(ranges, file);
+    if (!go->count)
+        add_library_functions(ranges, file, has_libc);
     VEC_SORT(ranges, compare_ranges);
 }
 

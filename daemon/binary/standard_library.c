@@ -137,3 +137,12 @@ bool standard_library_owns_go_frame(const char *name)
     return standard_library_go_owner(name) != OWNER_PROGRAM ||
            has_prefix(name, packages, COUNT_OF(packages));
 }
+
+bool standard_library_is_sanitizer(const char *symbol)
+{
+    static const char *const prefixes[] = {
+        "__interceptor_", "___interceptor_", "__asan_",     "__ubsan_",         "__sanitizer_",
+        "_ZN6__asan",     "_ZN6__lsan",      "_ZN7__ubsan", "_ZN11__sanitizer",
+    };
+    return has_prefix(symbol, prefixes, COUNT_OF(prefixes));
+}

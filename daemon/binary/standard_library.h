@@ -17,3 +17,5 @@ bool standard_library_reserves(const char *identifier);
 enum code_owner standard_library_go_owner(const char *name);
 /* Wider than the above: also the packages that only pass on a program's failure. */
 bool standard_library_owns_go_frame(const char *name);
+/* clang links a sanitizer's runtime into the program. `symbol` is mangled. */
+bool standard_library_is_sanitizer(const char *symbol);

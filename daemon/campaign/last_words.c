@@ -32,6 +32,7 @@ static const struct phrase {
 } phrases[] = {
     { "SUMMARY: AddressSanitizer", FAILURE_SANITIZER, ABORTS | EXITS },
     { "AddressSanitizer: ", FAILURE_SANITIZER, ABORTS | EXITS },
+    { "WARNING: DATA RACE", FAILURE_SANITIZER, EXITS | STARTS_LINE }, /* go build -race */
     { "fatal error: all goroutines are asleep", FAILURE_DEADLOCK, GO_FAILS },
     { "panic: ", FAILURE_ASSERT, GO_FAILS },
     { "fatal error: ", FAILURE_ASSERT, GO_FAILS },
@@ -141,4 +142,11 @@ struct last_words last_words_find(const char *errors, const char *output, int st
             return quote(start, phrase);
     }
     return (struct last_words){ 0 };
+}
+
+const char *last_words_find_misfit(const char *errors)
+{
+    if (strstr(errors, "FATAL: ThreadSanitizer: "))
+        return "ThreadSanitizer";
+    return strstr(errors, "FATAL: MemorySanitizer can not mmap") ? "MemorySanitizer" : NULL;
 }

@@ -16,3 +16,5 @@ struct last_words {
  * way that goes with them. */
 #define LAST_WORDS_ABORTED (-1)
 struct last_words last_words_find(const char *errors, const char *output, int status);
+/* The name of a sanitizer that says it cannot share the address space, or NULL. */
+const char *last_words_find_misfit(const char *errors);
