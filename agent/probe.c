@@ -1,6 +1,7 @@
 #include "agent/probe.h"
 
 #include "agent/clock.h"
+#include "agent/goroutine.h"
 #include "agent/heap.h"
 #include "agent/hold.h"
 #include "agent/process.h"
@@ -221,9 +222,8 @@ void probe_access(uint64_t address, uint64_t size, enum rf_access access)
 
 bool probe_is_own_stack(uint64_t address)
 {
-    uint64_t bounds[2]; /* a goroutine begins with those of its stack */
     if (shared.sites[self->site].go)
-        return PEEK(&bounds, self->regs.r[RF_R14]) && address >= bounds[0] && address < bounds[1];
+        return goroutine_has_on_stack(address);
     uint64_t low = self->regs.r[RF_RSP] - OWN_STACK_SLACK;
     /* On a coroutine's or a handler's stack the top is not known. */
     return address >= low && address < self->stack_top && self->stack_top - low < (1 << 26);

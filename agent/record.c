@@ -1,5 +1,6 @@
 #include "agent/record.h"
 
+#include "agent/goroutine.h"
 #include "agent/memory.h"
 #include "agent/run.h"
 
@@ -79,20 +80,13 @@ static struct rf_event *append(enum rf_event_kind kind, uint64_t address, uint64
     return event;
 }
 
-/* Only a thread's system stack has a limit for C code: stackguard1, the fourth word. */
-static void adopt_goroutine(uint64_t goroutine)
-{
-    uint64_t limit = 0;
-    PEEK(&limit, goroutine + 3 * sizeof limit);
-    self->goroutine = goroutine;
-    append(RF_EVENT_ADOPT, goroutine, limit != UINT64_MAX);
-}
-
 struct rf_event *record_event(enum rf_event_kind kind, uint64_t address, uint64_t size)
 {
     if ((run_flags & RF_PLAN_RECORD) && shared.sites[self->site].go == RF_GO_CODE &&
-        self->goroutine != self->regs.r[RF_R14])
-        adopt_goroutine(self->regs.r[RF_R14]);
+        self->goroutine != goroutine_address()) {
+        self->goroutine = goroutine_address();
+        append(RF_EVENT_ADOPT, self->goroutine, goroutine_is_system());
+    }
     return append(kind, address, size);
 }
 

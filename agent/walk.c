@@ -1,6 +1,7 @@
 #include "agent/walk.h"
 
 #include "agent/chooser.h"
+#include "agent/goroutine.h"
 #include "agent/hold.h"
 #include "agent/memory.h"
 #include "agent/probe.h"
@@ -165,6 +166,8 @@ static struct rf_point here(void)
 bool walk_arrive(const struct rf_site *site)
 {
     uint64_t address = site->kind == RF_SITE_ACCESS ? probe_address(site) : 0;
+    if (site->go && goroutine_is_system()) /* the scheduler shares its lock's code with channels */
+        return false;
     if (run_result.steps >= walk->max_steps || shared.walked_count == RF_MAX_WALK_HOLDS) {
         run_result.flags |= RF_WALK_CUT;
         walk = NULL;
