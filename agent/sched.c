@@ -64,12 +64,17 @@ static _Noreturn void end_stuck(enum rf_end end)
     run_end(end, (struct rf_ending){ 0 });
 }
 
+static bool is_past_time_limit(void)
+{
+    return shared.time_limit_ns && clock_now_ns >= shared.time_limit_ns + run_result.stall_ns;
+}
+
 /* Threads that wake only to go back to sleep must not hide that the others never will. */
 static void check_only_timers_run(void)
 {
     if (futex_has_cycle())
         end_stuck(RF_END_DEADLOCK);
-    if (!shared.time_limit_ns || clock_now_ns < shared.time_limit_ns + run_result.stall_ns)
+    if (!is_past_time_limit())
         return;
     bool blocked = false;
     FIBER_EACH(fiber, &fiber_all, in_all) {
@@ -136,7 +141,8 @@ void sched_wake(struct fiber *fiber, enum wake why)
     list_remove(&fiber->in_waiters);
     list_remove(&fiber->in_sleepers);
     fiber->wake = why;
-    fiber->timeouts = why == WAKE_TIMED_OUT ? fiber->timeouts + 1 : 0;
+    /* Past the limit every wake-up counts, since Go's threads pass its timers among them. */
+    fiber->timeouts = why == WAKE_TIMED_OUT || is_past_time_limit() ? fiber->timeouts + 1 : 0;
     sched_make_ready(fiber);
     sched_note_progress();
 }

@@ -102,6 +102,14 @@ void debuginfo_unwind(struct debuginfo *info, const struct dwarf_registers *regi
         append_frames(info, trace.entries[i], stack);
 }
 
+void debuginfo_parked_goroutines(struct debuginfo *info, remote_addr address,
+                                 const struct memory_reader *memory, dwarf_registers_list *parked)
+{
+    const struct module *module = module_at(&info->modules, address);
+    if (module)
+        go_unwinder_list_parked(module, memory, parked);
+}
+
 char *debuginfo_variable(struct debuginfo *info, remote_addr address, size_t size)
 {
     struct module *module = module_at(&info->modules, address);

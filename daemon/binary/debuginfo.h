@@ -16,6 +16,8 @@ struct dwarf_registers {
     uint64_t value[17];
 };
 
+typedef VEC(struct dwarf_registers) dwarf_registers_list;
+
 struct memory_reader {
     void *context;
     bool (*read)(void *context, remote_addr from, void *to, size_t len);
@@ -32,6 +34,10 @@ void debuginfo_add_module(struct debuginfo *info, struct image *image, uint64_t 
  * go on. */
 void debuginfo_unwind(struct debuginfo *info, const struct dwarf_registers *registers,
                       const struct memory_reader *memory, call_stack *stack);
+/* Appends the registers of the goroutines that are not on a thread, if the code at `address` is a
+ * Go program's. */
+void debuginfo_parked_goroutines(struct debuginfo *info, remote_addr address,
+                                 const struct memory_reader *memory, dwarf_registers_list *parked);
 /* The global or static variable at `address`, as closely as is known: "table[3].lock", "head",
  * "pool+24". NULL if there is none. The caller frees it. */
 char *debuginfo_variable(struct debuginfo *info, remote_addr address, size_t size);

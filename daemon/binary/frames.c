@@ -126,7 +126,7 @@ static void push_frame(call_stack *stack, struct frame frame, struct module *mod
 {
     const struct symbol *symbol = frame.inlined ? NULL : module_symbol(module, address);
     enum mangling language = name_frame(&frame, module, function, symbol);
-    frame.runtime = frame.function && image_is_go_code(module->image, address)
+    frame.runtime = frame.function && go_table_covers(image_go_table(module->image), address)
                         ? standard_library_owns_go_frame(frame.function)
                         : is_runtime(&frame, module, language, symbol);
     frame.module = must_strdup(image_name(module->image));

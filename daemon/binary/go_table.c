@@ -4,6 +4,7 @@
 
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
+#define FLAG_ASSEMBLY 4
 #define FUNCTIONS_TO_CHECK 64
 #define INT3 0xcc
 
@@ -63,6 +64,8 @@ static struct go_table parse(struct span bytes, const struct elf_file *file)
     struct go_table table = {
         .count = (uint32_t)header.function_count,
         .text = header.text || !text ? header.text : text->sh_addr,
+        /* After the record come a first line, since 1.20, and a byte for its kind. */
+        .flags_at = sizeof(struct record) + (header.magic == MAGIC_1_20 ? sizeof(uint32_t) : 0) + 1,
         .names = span_from(bytes, header.names),
         .units = span_from(bytes, header.units),
         .files = span_from(bytes, header.files),
@@ -101,12 +104,15 @@ bool go_table_function(const struct go_table *table, uint32_t index, struct go_f
 {
     struct entry entry;
     struct record record;
+    uint8_t flags;
     if (!copy_out(table->functions, index * sizeof entry, &entry, sizeof entry) ||
-        !copy_out(table->functions, entry.record, &record, sizeof record))
+        !copy_out(table->functions, entry.record, &record, sizeof record) ||
+        !copy_out(table->functions, (uint64_t)entry.record + table->flags_at, &flags, sizeof flags))
         return false;
     *function = (struct go_function){ .start = table->text + entry.start,
                                       .end = start_of(table, index + 1),
                                       .name = span_string(table->names, record.name),
+                                      .is_assembly = flags & FLAG_ASSEMBLY,
                                       .frame_sizes = record.frame_sizes,
                                       .files = record.files,
                                       .lines = record.lines,

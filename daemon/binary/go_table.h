@@ -7,12 +7,14 @@
 struct go_table {
     uint32_t count; /* of functions; 0 if the file has no table that can be used */
     uint64_t text;
+    uint32_t flags_at; /* in a function's record */
     struct span names, units, files, values, functions;
 };
 
 struct go_function {
     uint64_t start, end;
-    const char *name;                         /* "main.(*server).run" */
+    const char *name; /* "main.(*server).run" */
+    bool is_assembly;
     uint32_t frame_sizes, files, lines, unit; /* where the rest is in the table */
 };
 

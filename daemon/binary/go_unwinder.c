@@ -2,6 +2,13 @@
 
 enum { DWARF_RBP = 6, DWARF_RSP = 7, DWARF_RIP = 16, WORD = sizeof(uint64_t) };
 
+#define MAX_GOROUTINES 4096
+
+/* The start of runtime.g, which the runtime's assembly depends on. */
+struct goroutine {
+    remote_addr stack_low, stack_high, go_limit, c_limit, panic, defer, thread, sp, pc;
+};
+
 enum role {
     ROLE_ORDINARY,
     ROLE_OUTERMOST,
@@ -78,4 +85,55 @@ bool go_unwinder_walk(const module_list *modules, const struct dwarf_registers *
             break;
     }
     return len > 0;
+}
+
+/* A slice is read by two loads, `mov disp32(%rip), reg`, of neighbouring words. */
+static uint64_t first_slice_read(struct span code, uint64_t address)
+{
+    enum { LOAD_LENGTH = 7 };
+    uint64_t previous = 0;
+    for (size_t at = 0; at + LOAD_LENGTH <= code.len; at++) {
+        const uint8_t *bytes = code.bytes + at;
+        if ((bytes[0] & 0xf8) != 0x48 || bytes[1] != 0x8b || (bytes[2] & 0xc7) != 5)
+            continue;
+        int32_t distance;
+        memcpy(&distance, bytes + 3, sizeof distance);
+        uint64_t source = address + at + LOAD_LENGTH + (uint64_t)(int64_t)distance;
+        if (source == previous + WORD || source + WORD == previous)
+            return MIN(source, previous);
+        previous = source;
+    }
+    return 0;
+}
+
+/* runtime.allgs, found through a function that reads it because stripping removes its name. */
+static uint64_t find_all_goroutines(const struct image *image)
+{
+    const struct go_table *table = image_go_table(image);
+    struct go_function function;
+    for (uint32_t i = 0; i < table->count; i++)
+        if (go_table_function(table, i, &function) &&
+            strcmp(function.name, "runtime.forEachG") == 0)
+            return first_slice_read(span_part(elf_file_at(image_file(image), function.start), 0,
+                                              function.end - function.start),
+                                    function.start);
+    return 0;
+}
+
+void go_unwinder_list_parked(const struct module *module, const struct memory_reader *memory,
+                             dwarf_registers_list *parked)
+{
+    uint64_t slice = find_all_goroutines(module->image), items, count;
+    if (!slice || !read_word(memory, module->bias + slice, &items) ||
+        !read_word(memory, module->bias + slice + WORD, &count))
+        return;
+    for (uint64_t i = 0; i < MIN(count, MAX_GOROUTINES); i++) {
+        remote_addr address;
+        struct goroutine g;
+        if (read_word(memory, items + i * WORD, &address) &&
+            memory->read(memory->context, address, &g, sizeof g) && !g.thread &&
+            g.sp >= g.stack_low && g.sp < g.stack_high)
+            VEC_PUSH(parked, (struct dwarf_registers){ .value[DWARF_RSP] = g.sp,
+                                                       .value[DWARF_RIP] = g.pc });
+    }
 }

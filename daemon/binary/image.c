@@ -222,15 +222,13 @@ enum code_owner image_code_owner(struct image *image, uint64_t address)
     return ownership_at(&image->owners, address);
 }
 
-bool image_is_go_code(const struct image *image, uint64_t address)
-{
-    return go_table_covers(&image->go, address);
-}
-
-const char *image_go_function(const struct image *image, uint64_t address)
+const char *image_go_function(const struct image *image, uint64_t address, bool *is_assembly)
 {
     struct go_function function;
-    return go_table_function_at(&image->go, address, &function) ? function.name : NULL;
+    if (!go_table_function_at(&image->go, address, &function))
+        return NULL;
+    *is_assembly = function.is_assembly;
+    return function.name;
 }
 
 const struct image_segment *image_segment(const struct image *image, unsigned index)

@@ -43,10 +43,8 @@ bool image_is_runtime(const struct image *image);
 bool image_is_loader(const struct image *image);
 /* Also knows Go's runtime, and by their symbols a linked-in libc or sanitizer. */
 enum code_owner image_code_owner(struct image *image, uint64_t address);
-/* Whether Go's toolchain made the code there, so that %r14 is the running goroutine. */
-bool image_is_go_code(const struct image *image, uint64_t address);
 /* The name of the Go function there, or NULL. */
-const char *image_go_function(const struct image *image, uint64_t address);
+const char *image_go_function(const struct image *image, uint64_t address, bool *is_assembly);
 
 /* The PT_LOAD segments in address order; NULL past the last. */
 const struct image_segment *image_segment(const struct image *image, unsigned index);

@@ -1,6 +1,6 @@
 #include "daemon/campaign/diagnose.h"
 
-#include "daemon/campaign/go_traceback.h"
+#include "daemon/campaign/goroutine_waits.h"
 #include "daemon/campaign/last_words.h"
 #include "daemon/campaign/readout.h"
 #include "schedules/thread_name.h"
@@ -141,21 +141,23 @@ static int stuck_rank(const struct place *place)
 {
     if (strcmp(place->state, "blocked") != 0)
         return 0;
-    return strstr(place->detail, "held by")                                      ? 1
-           : strstr(place->detail, " to end")                                    ? 4
-           : strstr(place->detail, "waits") && !strstr(place->detail, "timeout") ? 2
-                                                                                 : 3;
+    return strstr(place->detail, "held by") || strstr(place->detail, "for a lock") ? 1
+           : strstr(place->detail, " to end")                                      ? 4
+           : strstr(place->detail, "waits") && !strstr(place->detail, "timeout")   ? 2
+                                                                                   : 3;
 }
 
 static int compare_stuck(const void *left, const void *right)
 {
     const struct place *a = left, *b = right;
-    return COMPARE(stuck_rank(a), stuck_rank(b)) ?: COMPARE(a->thread, b->thread) ?: strcmp(a->detail ?: "", b->detail ?: "");
+    return COMPARE(stuck_rank(a), stuck_rank(b)) ?: COMPARE(a->thread, b->thread) ?: COMPARE(diagnose_hash_place(&a->stack), diagnose_hash_place(&b->stack));
 }
 
-static void diagnose_stuck(struct failure *failure, enum failure_kind kind)
+static void diagnose_stuck(const struct engine *engine, struct inspector *inspector,
+                           struct failure *failure, enum failure_kind kind)
 {
     failure->kind = kind;
+    goroutine_waits_replace_threads(engine, inspector, failure);
     VEC_SORT(&failure->threads, compare_stuck);
     if (!failure->threads.len) {
         failure->summary = must_strdup("no thread can go on");
@@ -170,42 +172,15 @@ static void diagnose_stuck(struct failure *failure, enum failure_kind kind)
     MAP_EACH(entry, &places)
         failure->signature += mix64(entry->key);
     AUTO_FREE char *place = where(failure);
-    failure->summary = must_format("%s %s%s%s", thread_name_of(first->thread).text,
-                                   first->detail ? first->detail : "spins for ever",
-                                   first->detail ? "," : "", place);
+    bool is_named = first->detail && strstr(first->detail, "goroutine");
+    failure->summary = is_named ? must_format("%s%s", first->detail, place)
+                                : must_format("%s %s%s%s", thread_name_of(first->thread).text,
+                                              first->detail ? first->detail : "spins for ever",
+                                              first->detail ? "," : "", place);
 }
 
-static bool waits_for_group(const call_stack *stack)
-{
-    VEC_EACH(frame, stack)
-        if (strcmp(frame->function, "sync.(*WaitGroup).Wait") == 0)
-            return true;
-    return false;
-}
-
-/* The goroutines take the place of the threads, which are all idle. */
-static void diagnose_go_deadlock(struct failure *failure, const char *errors)
-{
-    thread_id thread = failure->threads.len ? failure->threads.items[0].thread : THREAD_MAIN;
-    VEC_EACH(place, &failure->threads)
-        place_free(place);
-    failure->threads.len = failure->ending.threads = failure->signature = 0;
-    for (struct traced_goroutine goroutine; go_traceback_next(&errors, &goroutine);) {
-        AUTO_FREE char *heading = goroutine.heading;
-        const char *reason = waits_for_group(&goroutine.stack) ? " for others to end" : "";
-        VEC_PUSH(&failure->threads,
-                 (struct place){ .thread = thread,
-                                 .state = must_strdup("blocked"),
-                                 .detail = must_format("%s waits%s", heading, reason),
-                                 .stack = goroutine.stack });
-    }
-    diagnose_stuck(failure, FAILURE_DEADLOCK);
-    AUTO_FREE char *place = where(failure);
-    free(failure->summary);
-    failure->summary = must_format("all goroutines are asleep; one waits%s", place);
-}
-
-static void diagnose_death(const struct engine *engine, struct failure *failure, bool by_signal)
+static void diagnose_death(const struct engine *engine, struct inspector *inspector,
+                           struct failure *failure, bool by_signal)
 {
     uint32_t code = failure->ending.code;
     AUTO_FREE char *errors = readout_long_tail(engine, 1);
@@ -218,8 +193,9 @@ static void diagnose_death(const struct engine *engine, struct failure *failure,
     failure->kind = by_signal ? kind_of_signal(code) : FAILURE_EXIT;
     failure->signature = mix_in(
         code, failure->threads.len ? diagnose_hash_place(&failure->threads.items[0].stack) : 0);
-    if (words.kind == FAILURE_DEADLOCK) {
-        diagnose_go_deadlock(failure, errors);
+    if (words.kind == FAILURE_DEADLOCK || words.kind == FAILURE_HANG) { /* Go saw it first */
+        failure->signature = 0;
+        diagnose_stuck(engine, inspector, failure, words.kind);
     } else if (message) {
         failure->kind = words.kind;
         failure->signature = mix_in(words.names_place ? code : failure->signature, words.identity);
@@ -315,15 +291,17 @@ bool diagnose(struct engine *engine, struct inspector *inspector, struct failure
             return true;
         }
         if (is_stuck)
-            diagnose_stuck(failure, result->end == RF_END_HANG ? FAILURE_HANG : FAILURE_DEADLOCK);
+            diagnose_stuck(engine, inspector, failure,
+                           result->end == RF_END_HANG ? FAILURE_HANG : FAILURE_DEADLOCK);
         else if (result->end == RF_END_HEAP)
             diagnose_misuse(engine, failure);
         else
-            diagnose_death(engine, failure, result->end == RF_END_SIGNAL);
+            diagnose_death(engine, inspector, failure, result->end == RF_END_SIGNAL);
     }
     failure->signature = mix_in(failure->kind, failure->signature);
     bool may_be_watchdog = failure->kind == FAILURE_ASSERT || failure->kind == FAILURE_EXIT ||
-                           failure->kind == FAILURE_CHECK;
+                           failure->kind == FAILURE_CHECK ||
+                           (failure->kind == FAILURE_HANG && !is_stuck);
     failure->is_over_stall = may_be_watchdog && result->stall_ns > target->max_stall_ns;
     return true;
 }

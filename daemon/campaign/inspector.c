@@ -22,6 +22,12 @@ static bool read_memory(void *context, remote_addr from, void *to, size_t len)
     return context && tracee_read(context, from, to, len);
 }
 
+static struct memory_reader memory_of(const struct engine *engine, size_t index)
+{
+    pid_t pid = (pid_t)engine->guest.arena.bulk->threads[index].real_pid;
+    return (struct memory_reader){ (void *)guest_find(&engine->guest, pid), read_memory };
+}
+
 void inspector_unwind(struct inspector *inspector, const struct engine *engine, size_t index,
                       call_stack *stack)
 {
@@ -32,11 +38,20 @@ void inspector_unwind(struct inspector *inspector, const struct engine *engine, 
     struct dwarf_registers registers = { .value[COUNT_OF(dwarf_order)] = regs.rip };
     for (size_t i = 0; i < COUNT_OF(dwarf_order); i++)
         registers.value[i] = regs.r[dwarf_order[i]];
-    struct memory_reader memory = { (void *)guest_find(
-                                        &engine->guest,
-                                        (pid_t)engine->guest.arena.bulk->threads[index].real_pid),
-                                    read_memory };
+    struct memory_reader memory = memory_of(engine, index);
     debuginfo_unwind(info_for(inspector, engine), &registers, &memory, stack);
+}
+
+void inspector_unwind_goroutines(struct inspector *inspector, const struct engine *engine,
+                                 size_t index, call_stack_list *stacks)
+{
+    struct debuginfo *info = info_for(inspector, engine);
+    struct memory_reader memory = memory_of(engine, index);
+    AUTO_VEC dwarf_registers_list parked = { 0 };
+    debuginfo_parked_goroutines(info, engine->guest.arena.bulk->threads[index].regs.rip, &memory,
+                                &parked);
+    VEC_EACH(registers, &parked)
+        debuginfo_unwind(info, registers, &memory, VEC_PUSH(stacks, (call_stack){ 0 }));
 }
 
 void inspector_locate(struct inspector *inspector, const struct engine *engine, site_id site,

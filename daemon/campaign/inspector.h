@@ -14,6 +14,10 @@ void inspector_free(struct inspector *inspector);
 /* Entry `index` of rf_bulk.threads. */
 void inspector_unwind(struct inspector *inspector, const struct engine *engine, size_t index,
                       call_stack *stack);
+typedef VEC(call_stack) call_stack_list;
+/* Appends the stacks of the goroutines that are on no thread, in that entry's process. */
+void inspector_unwind_goroutines(struct inspector *inspector, const struct engine *engine,
+                                 size_t index, call_stack_list *stacks);
 /* The frames of one site, without callers. Nothing if its module is not loaded. */
 void inspector_locate(struct inspector *inspector, const struct engine *engine, site_id site,
                       call_stack *stack);

@@ -34,6 +34,7 @@ static const struct phrase {
     { "AddressSanitizer: ", FAILURE_SANITIZER, ABORTS | EXITS },
     { "WARNING: DATA RACE", FAILURE_SANITIZER, EXITS | STARTS_LINE }, /* go build -race */
     { "fatal error: all goroutines are asleep", FAILURE_DEADLOCK, GO_FAILS },
+    { "panic: test timed out after ", FAILURE_HANG, GO_FAILS },
     { "panic: ", FAILURE_ASSERT, GO_FAILS },
     { "fatal error: ", FAILURE_ASSERT, GO_FAILS },
     { ": runtime error: ", FAILURE_SANITIZER, ABORTS | EXITS | WHOLE_LINE | HAS_VALUES },

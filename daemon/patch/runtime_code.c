@@ -28,8 +28,10 @@ void runtime_code_mark(struct image *image, uint64_t offset, struct insn *insn)
     enum code_owner owner = image_code_owner(image, offset);
     if (owner != OWNER_PROGRAM)
         site->flags |= RF_SITE_IN_RUNTIME;
-    const char *function = image_go_function(image, offset);
-    if (!function)
+    bool is_assembly;
+    const char *function = image_go_function(image, offset, &is_assembly);
+    /* Assembly outside the runtime, as in the crypto packages, uses %r14 as it likes. */
+    if (!function || (is_assembly && owner == OWNER_PROGRAM))
         return;
     if (is_private_in_go(site)) {
         insn->is_site = false;

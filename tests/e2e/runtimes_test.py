@@ -61,13 +61,16 @@ class Go(RuntimeTest):
         self.assertEqual(len(outcome.json["findings"]), 1, outcome)
 
 
+CYCLE = r"^a goroutine waits for a lock in main\.\(\*account\)\.set$"
 LOST = "assert", r"^panic: a deposit was lost in main\.lostUpdate$"
 add_test(Go, "lost_update", Go.check_race, "lost-update", *LOST)
 add_test(Go, "stripped", Go.check_race, "lost-update", *LOST, "-ldflags=-s -w")
 add_test(Go, "position_independent", Go.check_race, "lost-update", *LOST, "-buildmode=pie")
 add_test(Go, "shared_map", Go.check_race, "shared-map", "assert", "^fatal error: concurrent map writes in main")
 add_test(Go, "close_twice", Go.check_race, "close-twice", "assert", "^panic: close of closed channel in main")
-add_test(Go, "lock_cycle", Go.check_race, "lock-cycle", "deadlock", r"asleep.* in main\.\(\*account\)\.set$")
+add_test(Go, "lock_cycle", Go.check_race, "lock-cycle", "deadlock", CYCLE)
+add_test(Go, "lock_cycle_stripped", Go.check_race, "lock-cycle", "deadlock", CYCLE, "-ldflags=-s -w")
+add_test(Go, "lock_cycle_beside_a_ticker", Go.check_race, "ticking-cycle", "deadlock", CYCLE)
 
 
 class Sanitizers(RuntimeTest):

@@ -74,6 +74,15 @@ func lockCycle() {
 	together(func() { transfer(a, b) }, func() { transfer(b, a) })
 }
 
+// With a timer pending, Go's own check for deadlock never fires.
+func tickingCycle() {
+	go func() {
+		for range time.Tick(time.Second) {
+		}
+	}()
+	lockCycle()
+}
+
 func sound() {
 	numbers, total := make(chan int), &account{}
 	add := func() {
@@ -97,10 +106,11 @@ func sound() {
 
 func main() {
 	map[string]func(){
-		"lost-update": lostUpdate,
-		"shared-map":  sharedMap,
-		"close-twice": closeTwice,
-		"lock-cycle":  lockCycle,
-		"sound":       sound,
+		"lost-update":   lostUpdate,
+		"shared-map":    sharedMap,
+		"close-twice":   closeTwice,
+		"lock-cycle":    lockCycle,
+		"ticking-cycle": tickingCycle,
+		"sound":         sound,
 	}[os.Args[1]]()
 }
