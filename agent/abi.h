@@ -133,6 +133,13 @@ enum rf_site_flag {
     RF_SITE_SHARED = 32,     /* known to conflict, so recorded for longer before sampling begins */
 };
 
+/* What is special about a site in Go code. */
+enum rf_go_flag {
+    RF_GO_CODE = 1,      /* %r14 is the running goroutine */
+    RF_GO_MACHINERY = 2, /* the scheduler, allocator or collector: accesses are not logged */
+    RF_GO_SPAWNS = 4,    /* stores to a new goroutine, which is in register `base` */
+};
+
 /* Site 0 stands for an instruction that has no site of its own. */
 struct rf_site {
     uint64_t address;
@@ -141,7 +148,7 @@ struct rf_site {
     uint16_t size;
     uint16_t operands; /* the registers whose values it stores or compares */
     uint8_t kind, access, flags, length, base, index, scale;
-    uint8_t unused;
+    uint8_t go; /* enum rf_go_flag */
 };
 
 struct rf_point {
@@ -315,6 +322,8 @@ enum rf_event_kind {
     RF_EVENT_HELD, /* size: the slowdown's index; address, access, before: any access put off, and
                       its size */
     RF_EVENT_RELEASED, /* size: the slowdown's index */
+    RF_EVENT_SPAWN,    /* address: a goroutine that is being made */
+    RF_EVENT_ADOPT, /* address: the goroutine that this thread now runs; size: 1 if a system one */
     RF_EVENT_COUNT,
 };
 

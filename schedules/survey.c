@@ -1,5 +1,7 @@
 #include "schedules/survey.h"
 
+#define MAX_LOOK_BACK 512
+
 /* What is known of a thread while its events go by. */
 struct thread_cursor {
     uint32_t last_step, last_data, first_buffered;
@@ -197,14 +199,31 @@ uint32_t survey_hold_step(const struct survey *survey, struct conflict conflict)
     return share_lock(survey, conflict) && acquire != SURVEY_NONE ? acquire : conflict.earlier;
 }
 
+/* While a goroutine is held, the one that came after it on its thread must go to another, and
+ * arrivals there count from nothing. */
+static struct point point_elsewhere(const struct survey *survey, uint32_t held, uint32_t wanted)
+{
+    const struct event *event = &survey->steps.items[wanted].event;
+    struct point point = { THREAD_ANY, event->site, 1 };
+    for (uint32_t i = wanted - MIN(wanted - held, MAX_LOOK_BACK); i < wanted; i++) {
+        const struct event *before = &survey->steps.items[i].event;
+        point.arrival += before->site == event->site && before->thread == event->thread;
+    }
+    return point;
+}
+
 struct slowdown survey_reverse(const struct survey *survey, struct conflict conflict,
                                uint64_t limit_ns)
 {
     uint32_t release = survey->steps.items[conflict.later].release;
     struct slowdown slowdown = { .at = survey_point(survey, survey_hold_step(survey, conflict)),
                                  .limit_ns = limit_ns };
-    struct point other = survey_point(
-        survey, share_lock(survey, conflict) && release != SURVEY_NONE ? release : conflict.later);
+    uint32_t last =
+        share_lock(survey, conflict) && release != SURVEY_NONE ? release : conflict.later;
+    struct point other = survey_point(survey, last);
+    if (other.thread == slowdown.at.thread && survey->steps.items[conflict.earlier].event.thread !=
+                                                  survey->steps.items[conflict.later].event.thread)
+        other = point_elsewhere(survey, conflict.earlier, last);
     /* A thread's own signal handler runs when its hold ends. */
     if (other.thread != slowdown.at.thread) {
         slowdown.until = UNTIL_PASSES;

@@ -40,7 +40,8 @@ void survey_free(struct survey *survey);
 static inline struct point survey_point(const struct survey *survey, uint32_t step)
 {
     const struct event *event = &survey->steps.items[step].event;
-    return (struct point){ survey->threads.items[event->thread], event->site, event->arrival };
+    return (struct point){ survey->threads.items[event_carrier(event)], event->site,
+                           event->arrival };
 }
 
 /* Whether it is worth switching threads at: not a lock's or a runtime library's own bookkeeping. */
