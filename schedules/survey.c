@@ -112,6 +112,7 @@ static void add_event(struct builder *builder, uint32_t index)
     cursor->is_in_call &= !!(event->flags & EVENT_IN_RUNTIME);
     if (!survey->groups.items[event->thread] && !(event->flags & EVENT_IN_RUNTIME))
         survey->groups.items[event->thread] = event->site;
+    survey->has_goroutines |= event->carrier != 0;
     survey->has_holds |= event->kind == EVENT_HELD;
     if (event->kind == EVENT_HELD)
         survey->after_holds = (uint32_t)survey->steps.len;

@@ -30,7 +30,7 @@ struct survey {
     uint32_t after_holds;    /* the first step after the last hold began */
     uint64_t behaviour;      /* a hash of which write each read saw */
     uint64_t duration_ns, longest_wait_ns;
-    bool is_sampled, has_holds;
+    bool is_sampled, has_holds, has_goroutines;
 };
 
 /* `survey` is overwritten. */

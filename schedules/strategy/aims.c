@@ -357,6 +357,7 @@ void aims_find(aim_list *aims, const struct knowledge *knowledge, const struct s
                     (struct slowdown){ .at = survey->early_exit, .limit_ns = finder.limit_ns },
                     SURVEY_NONE, RANK_EARLY_EXIT, survey->early_exit.site);
     thin(&finder);
-    if (!survey->has_holds)
+    /* One hold moves goroutines to other threads, where the next would not find them. */
+    if (!survey->has_holds && !survey->has_goroutines)
         add_chains(&finder);
 }
