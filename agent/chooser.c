@@ -88,14 +88,15 @@ static bool is_of_interest(const struct fiber *fiber)
 /* Accesses of interest wait their turn, unless nothing else can be done. */
 static struct fiber *pick_uniform(struct fiber *const *candidates, uint32_t count)
 {
-    struct fiber *chosen = NULL;
+    uint32_t best = count;
     for (uint32_t i = 0; i < count; i++) {
         bool may_go =
             !intended || !is_of_interest(candidates[i]) || candidates[i]->id == intended[0];
-        if (may_go && (!chosen || candidates[i]->step.priority > chosen->step.priority))
-            chosen = candidates[i];
+        if (may_go &&
+            (best == count || candidates[i]->step.priority > candidates[best]->step.priority))
+            best = i;
     }
-    chosen = chosen ? chosen : candidates[below(count)];
+    struct fiber *chosen = candidates[best < count ? best : below(count)];
     if (intended && is_of_interest(chosen)) {
         for (uint32_t i = 0; i < walk->data; i += 2)
             data[i + 1] -= data[i] == chosen->id && data[i + 1] > 0;
@@ -124,7 +125,8 @@ static struct fiber *take_turns(struct fiber *const *candidates, struct fiber *s
         chosen = is_exposed ? chosen : stays;
     }
     struct next_step *step = &chosen->step;
-    step->has_written = (chosen == stays && step->has_written) || (step->writes && !step->is_lock);
+    step->has_written =
+        (stays && chosen == stays && step->has_written) || (step->writes && !step->is_lock);
     return chosen;
 }
 

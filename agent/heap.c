@@ -194,10 +194,11 @@ static struct slot live_slot(uint64_t pointer)
 
 static void recycle_oldest(void)
 {
-    struct slot slot = slot_around(quarantine[quarantine_head++ % QUARANTINE_OBJECTS]);
+    uint64_t object = quarantine[quarantine_head++ % QUARANTINE_OBJECTS];
+    struct slot slot = slot_around(object);
     quarantine_bytes -= slot.size;
-    ((uint64_t *)slot.start)[1] = heap.classes[slot.size_class].free_list;
-    heap.classes[slot.size_class].free_list = slot.start;
+    ((uint64_t *)object)[1] = heap.classes[slot.size_class].free_list;
+    heap.classes[slot.size_class].free_list = object;
 }
 
 static void release(const struct slot *slot)

@@ -49,7 +49,8 @@ static void start_worker(struct hunt *hunt, thread_list *threads)
     if (!error) {
         VEC_PUSH(threads, thread);
     } else if (!hunt->failed) {
-        hunt->failed = hunt->is_over = true;
+        hunt->failed = true;
+        hunt->is_over = true;
         error_set(&hunt->error, "starting a worker: %s", strerror(error));
     }
 }

@@ -87,7 +87,7 @@ bool launch(struct tracee *tracee, const struct spawn *spawn, int shared_fd, str
     if (pid < 0)
         return fail_errno(err, "fork");
     if (pid == 0)
-        become_target(spawn, shared_fd, go, filter);
+        become_target(spawn, shared_fd, (int[]){ go_read, go_write }, filter);
     if (tracee_seize(tracee, pid, err) &&
         (write(go_write, "", 1) == 1 || fail_errno(err, "pipe")) &&
         wait_for_exec(tracee, spawn, err))

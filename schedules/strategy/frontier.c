@@ -44,7 +44,7 @@ static bool propose(void *state, struct knowledge *knowledge, struct job *job)
     job->walk.parameter = 1U << knowledge_below(knowledge, 4);
     job->walk.logs_choices = true;
     job->note = frontier->era;
-    while (frontier->branches.len) {
+    while (frontier->branches.len && frontier->keys.len) {
         size_t index = knowledge_below(knowledge, frontier->branches.len);
         struct branch branch = frontier->branches.items[index];
         bool is_untried = map_get(&frontier->moves, frontier->keys.items[index]) == MOVE_QUEUED;

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import support
-from support import CLEAN, ERROR, FINDING, STUCK_SECONDS
+from support import CLEAN, ERROR, FINDING
 
 RUNS = 40
 KV_SERVER = support.Case("kv_server.c", "crash", 200)
