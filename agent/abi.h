@@ -138,6 +138,7 @@ enum rf_go_flag {
     RF_GO_CODE = 1,      /* %r14 is the running goroutine */
     RF_GO_MACHINERY = 2, /* the scheduler, allocator or collector: accesses are not logged */
     RF_GO_SPAWNS = 4,    /* stores to a new goroutine, which is in register `base` */
+    RF_GO_LOCKS = 8,     /* takes or gives back a lock: a channel's, or one of the runtime's own */
 };
 
 /* Site 0 stands for an instruction that has no site of its own. */

@@ -27,3 +27,11 @@ static inline bool goroutine_is_system(void)
     struct goroutine goroutine;
     return !PEEK(&goroutine, goroutine_address()) || goroutine.c_limit != UINT64_MAX;
 }
+
+/* Whether an access that may be on the program's behalf is the runtime's own business after all.
+ * Channels are in Go's heap, and the runtime's locks are nearly all among the static data. */
+static inline bool goroutine_works_for_runtime(const struct rf_site *site, uint64_t address)
+{
+    bool is_static = address <= UINT32_MAX || (address >= RF_MODULES && address < RF_MODULES_END);
+    return site->go && (((site->go & RF_GO_LOCKS) && is_static) || goroutine_is_system());
+}

@@ -82,7 +82,8 @@ static struct rf_event *append(enum rf_event_kind kind, uint64_t address, uint64
 
 struct rf_event *record_event(enum rf_event_kind kind, uint64_t address, uint64_t size)
 {
-    if ((run_flags & RF_PLAN_RECORD) && shared.sites[self->site].go == RF_GO_CODE &&
+    if ((run_flags & RF_PLAN_RECORD) &&
+        (shared.sites[self->site].go & ~RF_GO_LOCKS) == RF_GO_CODE &&
         self->goroutine != goroutine_address()) {
         self->goroutine = goroutine_address();
         append(RF_EVENT_ADOPT, self->goroutine, goroutine_is_system());
@@ -104,6 +105,8 @@ void record_access(uint64_t address, uint64_t size, enum rf_access access, bool 
         record_event(RF_EVENT_SPAWN, self->regs.r[site->base], 0);
         return;
     }
+    if (goroutine_works_for_runtime(site, address))
+        return;
     struct rf_event *event = record_event(RF_EVENT_ACCESS, address, size);
     if (!event)
         return;

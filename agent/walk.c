@@ -166,7 +166,7 @@ static struct rf_point here(void)
 bool walk_arrive(const struct rf_site *site)
 {
     uint64_t address = site->kind == RF_SITE_ACCESS ? probe_address(site) : 0;
-    if (site->go && goroutine_is_system()) /* the scheduler shares its lock's code with channels */
+    if (goroutine_works_for_runtime(site, address))
         return false;
     if (run_result.steps >= walk->max_steps || shared.walked_count == RF_MAX_WALK_HOLDS) {
         run_result.flags |= RF_WALK_CUT;

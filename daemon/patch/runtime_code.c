@@ -18,7 +18,7 @@ static uint8_t go_flags(const char *function, enum code_owner owner, const struc
     /* The word of this lock may be a channel's. All else that it touches is the thread's. */
     if ((site->access & RF_LOCKED) &&
         (strcmp(function, "runtime.lock2") == 0 || strcmp(function, "runtime.unlock2") == 0))
-        return RF_GO_CODE;
+        return RF_GO_CODE | RF_GO_LOCKS;
     return RF_GO_CODE | (owner == OWNER_MACHINERY ? RF_GO_MACHINERY : 0);
 }
 
