@@ -16,6 +16,7 @@ static const struct plan no_slowdowns;
 struct program {
     const char *source, *flags;
     char *scenario;
+    const char *client;
 };
 
 struct rig {
@@ -102,6 +103,7 @@ static int open_rig(void **state)
                     program->flags, program->source);
     must_run(compile);
     rig->target = (struct target){ .ok_exit = { true }, .cpus = 4, .max_stall_ns = SECOND_NS };
+    rig->target.client = must_strdup(program->client);
     must(program_set_path(&rig->target, "./program", &err), &err);
     must(program_use_current_directory(&rig->target, &err), &err);
     program_set_arguments(&rig->target, (char *[]){ "./program", program->scenario, NULL });
@@ -245,16 +247,17 @@ static void walks_read_back_as_plans_with_the_same_trace(void **state)
     assert_true(traces.len > 1);
 }
 
-#define ON_PROGRAM(test, source, flags, scenario)                                   \
+#define ON_PROGRAM(test, source, flags, scenario, client)                           \
     {                                                                               \
 #test ": " scenario " " flags, test, open_rig, close_rig, &(struct program) \
         {                                                                           \
-            source, flags, scenario                                                 \
+            source, flags, scenario, client                                         \
         }                                                                           \
     }
-#define BOTH(...)                                                       \
+#define WITH_CLIENT(...)                                                \
     ON_PROGRAM(plans_give_one_trace_in_every_kind_of_run, __VA_ARGS__), \
         ON_PROGRAM(walks_read_back_as_plans_with_the_same_trace, __VA_ARGS__)
+#define BOTH(...) WITH_CLIENT(__VA_ARGS__, NULL)
 
 int main(void)
 {
@@ -267,6 +270,10 @@ int main(void)
         BOTH("fidelity/signals.c", "", "fault_handler_sees_original_addresses"),
         BOTH("fidelity/io.c", "", "event_descriptor"),
         BOTH("fidelity/memory.c", "", "mappings"),
+        BOTH("fidelity/channels.c", "", "locks_in_anonymous_memory"),
+        BOTH("fidelity/channels.c", "", "signal_descriptor_in_parent_and_child"),
+        BOTH("fidelity/channels.c", "", "locks_in_a_mapped_file"),
+        WITH_CLIENT("echo_service.c", "", "preforks", "exec ./program asks_twice"),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, remove_scratch_folder);
 }
