@@ -252,9 +252,10 @@ enum rf_result_flag {
     RF_NEW_CODE = 16,      /* set by the daemon: a one-shot breakpoint was hit */
     RF_REFUSED_HOST = 256, /* it tried to reach another host */
     RF_WALK_CUT = 128,     /* it reached max_steps, or had a thread that its choices cannot name */
-    RF_SPOILED_TEMPLATE = 64, /* nor can the template be forked again */
-    RF_CROSSED_MOUNTS = 4096, /* a rename or link failed, perhaps only because of the overlay */
-    RF_SAMPLED = 32,          /* not every access was logged */
+    RF_SPOILED_TEMPLATE = 64,     /* nor can the template be forked again */
+    RF_CROSSED_MOUNTS = 4096,     /* a rename or link failed, perhaps only because of the overlay */
+    RF_RAN_OWN_PROGRAM = 1 << 15, /* one that is neither a tool nor the client */
+    RF_SAMPLED = 32,              /* not every access was logged */
 };
 
 struct rf_result {
@@ -337,7 +338,7 @@ struct rf_event {
     uint32_t thread;        /* in order of creation */
     uint8_t kind, access;
     uint8_t in_handler;
-    uint8_t own_stack;
+    uint8_t own_stack : 1, in_tool : 1;
 };
 
 struct rf_dirty {
@@ -396,6 +397,7 @@ struct rf_launch {
     uint64_t low_mirror, low_mirror_size; /* for a program at a fixed address, or 0 */
     uint32_t joins;                       /* the run is under way */
     uint32_t is_perturbed;                /* by --only */
+    uint32_t is_tool;    /* one of the system's programs, such as a shell or make */
     uint32_t is_foreign; /* another program has its fixed addresses in the tables */
     uint32_t segments;
     struct rf_segment segment[RF_MAX_SEGMENTS];

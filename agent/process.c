@@ -50,6 +50,7 @@ struct process *process_new(const struct process *model)
         process->session = model->session;
         process->is_perturbed = model->is_perturbed;
         process->is_foreign = model->is_foreign;
+        process->is_tool = model->is_tool;
         process->is_client = model->is_client;
         process->signal_fd_count = model->signal_fd_count;
         memcpy(process->signal_fds, model->signal_fds, sizeof process->signal_fds);

@@ -30,6 +30,7 @@ struct process {
     uint8_t change;                /* CLD_STOPPED or CLD_CONTINUED until it is waited for, else 0 */
     bool has_rivals_within;        /* threads or signal handlers */
     bool is_perturbed, is_foreign; /* as in struct rf_launch */
+    bool is_tool;                  /* likewise, until it makes a thread */
     bool is_client;                /* or a descendant of it */
     bool is_told_to_stop;
     uint32_t signal_fd_count;

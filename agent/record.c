@@ -1,6 +1,7 @@
 #include "agent/record.h"
 
 #include "agent/memory.h"
+#include "agent/process.h"
 #include "agent/run.h"
 
 /* While the log is shorter than `events`, a thread's first `arrivals` at a site are all logged.
@@ -63,6 +64,7 @@ struct rf_event *record_event(enum rf_event_kind kind, uint64_t address, uint64_
         .thread = self->index,
         .kind = kind,
         .in_handler = self->handler_depth > 0,
+        .in_tool = self->process->is_tool,
     };
     return event;
 }

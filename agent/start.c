@@ -144,6 +144,9 @@ void start_agent(void)
     struct fiber *first = joins ? child_finish_exec() : process_begin_first();
     first->process->is_perturbed = shared.launch.is_perturbed;
     first->process->is_foreign = shared.launch.is_foreign;
+    first->process->is_tool = shared.launch.is_tool && !first->process->is_client;
+    if (!shared.launch.is_tool && !first->process->is_client)
+        run_result.flags |= RF_RAN_OWN_PROGRAM;
     first->regs =
         (struct rf_regs){ .r[RF_RSP] = RF_FIRST_SP, .rip = shared.launch.entry, .flags = 0x202 };
     first->stack_top = RF_FIRST_SP;

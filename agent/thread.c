@@ -46,6 +46,7 @@ long on_clone(struct call *call)
     if ((call->arg[0] & SHARES_EVERYTHING) != SHARES_EVERYTHING)
         return child_clone(call);
     self->process->has_rivals_within = true;
+    self->process->is_tool = false;
     return thread_create(self->process, call)->tid;
 }
 

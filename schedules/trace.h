@@ -25,7 +25,7 @@ enum event_flag {
     EVENT_OWN_STACK = 1 << 4,
     EVENT_IN_RUNTIME = 1 << 5, /* the site is in libc or the like */
     EVENT_IN_CALL = 1 << 6,    /* the site is a system call or the allocator */
-    EVENT_INTERNAL = 1 << 7,   /* a runtime library's access to its own variables */
+    EVENT_INTERNAL = 1 << 7,   /* a runtime library's access to its own variables, or a wrapper's */
 };
 
 /* Locations are addresses, or with one of these top bytes, things in the kernel. */

@@ -75,6 +75,9 @@ void readout_trace(const struct engine *engine, struct trace *trace)
             VEC_PUSH(&trace->threads, raw.address);
         trace->events.items[trace->events.len++] =
             convert(&guest->space, &raw, is_runtime.items, is_runtime.len);
+        /* The tools around the user's own program are not what is being tested. */
+        if (raw.in_tool && (result->flags & RF_RAN_OWN_PROGRAM))
+            trace->events.items[trace->events.len - 1].flags |= EVENT_INTERNAL;
     }
     trace->duration_ns = result->now_ns;
     trace->longest_wait_ns = result->longest_wait_ns;

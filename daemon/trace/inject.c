@@ -107,6 +107,11 @@ static bool is_chosen(const char *only, const char *path)
     return !only || fnmatch(only, path, 0) == 0 || fnmatch(only, basename(path), 0) == 0;
 }
 
+static bool is_tool(const char *path)
+{
+    return fnmatch("/usr/bin/*", path, 0) == 0 || fnmatch("/bin/*", path, 0) == 0;
+}
+
 static bool place_modules(struct guest *guest, struct member *member, remote_addr first_rip,
                           struct error *err)
 {
@@ -120,7 +125,8 @@ static bool place_modules(struct guest *guest, struct member *member, remote_add
     AUTO_FREE char *path = tracee_read_link(&member->tracee, "exe");
     const struct module *module = catalog_open(guest->catalog, path ? path : "the program", err);
     struct move program, loader;
-    *launch = (struct rf_launch){ .is_perturbed = path && is_chosen(guest->only, path) };
+    *launch = (struct rf_launch){ .is_perturbed = path && is_chosen(guest->only, path),
+                                  .is_tool = path && !guest->only && is_tool(path) };
     if (!module || !place(&placement, module, entry, &program, err))
         return false;
     const struct mapping *mapping = mappings_find(&placement.mappings, loader_base);
