@@ -255,6 +255,7 @@ enum rf_result_flag {
     RF_SPOILED_TEMPLATE = 64,     /* nor can the template be forked again */
     RF_CROSSED_MOUNTS = 4096,     /* a rename or link failed, perhaps only because of the overlay */
     RF_RAN_OWN_PROGRAM = 1 << 15, /* one that is neither a tool nor the client */
+    RF_SAMPLED_TOOL = 1 << 14,    /* RF_SAMPLED, for the tools */
     RF_SAMPLED = 32,              /* not every access was logged */
 };
 

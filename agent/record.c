@@ -21,6 +21,7 @@ static const struct {
 static struct rf_event *unsettled;
 static uint64_t unsettled_at;
 static RUN uint64_t dither;
+static RUN uint32_t tool_events;
 
 void record_start(void)
 {
@@ -30,20 +31,23 @@ void record_start(void)
 
 bool record_is_due(const struct rf_site *site, struct tally *tally, bool first_in_turn)
 {
+    uint32_t logged =
+        self->process->is_tool ? shared.event_count : shared.event_count - tool_events;
     /* What a thread does just after others have run is what a race is made of. */
     if (tally->count < tally->next_logged)
-        return first_in_turn && shared.event_count < allowances[2].events &&
-               tally->count <= UINT32_MAX;
+        return first_in_turn && logged < allowances[2].events && tally->count <= UINT32_MAX;
     bool matters = (site->flags & RF_SITE_SHARED) || (site->access & RF_LOCKED) ||
                    site->kind >= RF_SITE_SYSCALL;
     uint64_t allowed = 0;
     for (size_t i = 0; !allowed && i < COUNT_OF(allowances); i++)
-        if (shared.event_count < allowances[i].events)
+        if (logged < allowances[i].events)
             allowed = matters ? allowances[i].arrivals_if_shared : allowances[i].arrivals;
     tally->next_logged = tally->count + 1;
     if (tally->count >= allowed) {
         tally->next_logged += mix_below(&dither, 1 + tally->count * (matters ? 1 : MAX_GAP));
-        run_result.flags |= RF_SAMPLED;
+        /* A wrapper's loops, or the loader's, do not make the program's own run a long one. */
+        if (matters || self->process->has_rivals_within)
+            run_result.flags |= self->process->is_tool ? RF_SAMPLED_TOOL : RF_SAMPLED;
     }
     return tally->count <= UINT32_MAX;
 }
@@ -55,6 +59,7 @@ struct rf_event *record_event(enum rf_event_kind kind, uint64_t address, uint64_
     if (!(run_flags & RF_PLAN_RECORD) || shared.event_count >= room)
         return NULL;
     struct rf_event *event = &BULK->events[shared.event_count++];
+    tool_events += self->process->is_tool;
     *event = (struct rf_event){
         .address = kind == RF_EVENT_CREATE ? address : memory_location(address),
         .size = (uint32_t)MIN(size, UINT32_MAX),

@@ -81,7 +81,8 @@ void readout_trace(const struct engine *engine, struct trace *trace)
     }
     trace->duration_ns = result->now_ns;
     trace->longest_wait_ns = result->longest_wait_ns;
-    trace->is_sampled = result->flags & RF_SAMPLED;
+    trace->is_sampled =
+        result->flags & (RF_SAMPLED | (result->flags & RF_RAN_OWN_PROGRAM ? 0 : RF_SAMPLED_TOOL));
 }
 
 static struct point convert_point(const struct space *space, struct rf_point point)
