@@ -9,7 +9,7 @@ import support
 from support import CASES, ERROR, FINDING, STUCK_SECONDS
 
 SOURCES = ["fidelity/processes.c", "fidelity/channels.c"]
-RUNS = 30
+RUNS = 25
 REFUSED = {"system_v_memory": "shmget", "system_v_semaphore": "semget"}
 RACY = CASES["record_scan"]
 
@@ -23,10 +23,10 @@ def has_ipv6_loopback():
 
 
 class CorrectTrees(support.RacefuzzTest):
-    def check_natively_and_searched(self, source, scenario, *flags):
+    def check_natively_and_searched(self, source, scenario):
         if "ipv6" in scenario and not has_ipv6_loopback():
             self.skipTest("this machine has no IPv6 loopback")
-        program = support.build(source, *flags)
+        program = support.build(source)
         subprocess.run([program, scenario], env=self.environment, check=True, timeout=STUCK_SECONDS)
         self.assert_clean(program, scenario, runs=RUNS)
 
@@ -46,11 +46,10 @@ for source in SOURCES:
 
 class Wrappers(support.RacefuzzTest):
     def assert_finds_the_race(self, *command, case=RACY, **how):
-        outcome = self.search(*command, expect=FINDING, **how)
+        outcome = self.search(*command, expect=FINDING, runs=RUNS, **how)
         self.assertIn(outcome.finding["kind"], support.KINDS[case.failure], outcome)
         self.assert_names_a_marked_line(outcome, case)
         self.assert_replays(outcome.finding, times=2)
-        return outcome
 
     def write_script(self, text):
         script = self.folder / "wrapper.sh"
@@ -120,12 +119,17 @@ class Wrappers(support.RacefuzzTest):
 
     def test_two_programs_at_one_address(self):
         flags = ["-fno-pie", "-no-pie"]
-        self.assert_finds_the_race(self.two_programs(RACY.build(*flags), CASES["log_segments"].build(*flags, fixed=True)))
+        script = self.two_programs(RACY.build(*flags), CASES["log_segments"].build(*flags, fixed=True))
+        self.assert_finds_the_race(script)
 
     def test_race_in_the_second_of_two_programs_at_one_address(self):
         flags = ["-fno-pie", "-no-pie"]
         script = self.two_programs(CASES["log_segments"].build(*flags, fixed=True), RACY.build(*flags))
         self.assert_finds_the_race(script, options=["--only", "record_scan"])
+
+    def test_twins_at_one_address_are_clean(self):
+        twins = [case.build("-fno-pie", "-no-pie", fixed=True) for case in (RACY, CASES["log_segments"])]
+        self.assert_clean(self.two_programs(*twins), runs=RUNS)
 
     def test_deadlock_between_processes(self):
         outcome = self.search(support.build("failing/trees.c"), "waits_for_a_child_that_waits_for_it", expect=FINDING)

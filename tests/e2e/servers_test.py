@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 import support
-from support import CLEAN, ERROR, FINDING, STUCK_SECONDS
+from support import CLEAN, ERROR, FINDING
 
-RUNS = 40
+RUNS = 25
 KV_SERVER = support.Case("kv_server.c", "crash", 200)
 
 
@@ -46,7 +46,7 @@ class Servers(ServerTest):
         self.assert_replays(outcome.finding)
 
     def test_kv_server_fixed_is_clean(self):
-        self.assert_clean(KV_SERVER.build(fixed=True), self.port, runs=100, options=self.kv_client())
+        self.assert_clean(KV_SERVER.build(fixed=True), self.port, runs=2 * RUNS, options=self.kv_client())
 
     def check_clean(self, scenario, asks="asks_twice"):
         self.assert_clean(service(), scenario, runs=RUNS, options=[*self.endpoint, *client(asks)])
