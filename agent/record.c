@@ -1,5 +1,6 @@
 #include "agent/record.h"
 
+#include "agent/goroutine.h"
 #include "agent/memory.h"
 #include "agent/process.h"
 #include "agent/run.h"
@@ -17,6 +18,8 @@ static const struct {
 
 /* Past its allowance a site is logged again after up to this many times its count. */
 #define MAX_GAP 4
+/* In a long log, hundreds of threads that each pass a site once must not crowd out the rest. */
+#define MAX_LATE_LOGS 4
 
 static struct rf_event *unsettled;
 static uint64_t unsettled_at;
@@ -25,19 +28,26 @@ static RUN uint32_t tool_events;
 
 void record_start(void)
 {
-    if (run_flags & RF_PLAN_RECORD)
-        shared.event_count = 0;
+    if (!(run_flags & RF_PLAN_RECORD))
+        return;
+    shared.event_count = 0;
+    for (uint32_t i = 0; i < shared.site_count; i++)
+        SCRATCH->sites[i].late_logs = 0;
 }
 
 bool record_is_due(const struct rf_site *site, struct tally *tally, bool first_in_turn)
 {
     uint32_t logged =
         self->process->is_tool ? shared.event_count : shared.event_count - tool_events;
+    if (site->go == (RF_GO_CODE | RF_GO_MACHINERY) && site->kind < RF_SITE_SYSCALL) {
+        tally->next_logged = NEVER;
+        return false;
+    }
     /* What a thread does just after others have run is what a race is made of. */
     if (tally->count < tally->next_logged)
         return first_in_turn && logged < allowances[2].events && tally->count <= UINT32_MAX;
     bool matters = (site->flags & RF_SITE_SHARED) || (site->access & RF_LOCKED) ||
-                   site->kind >= RF_SITE_SYSCALL;
+                   site->kind >= RF_SITE_SYSCALL || (site->go & RF_GO_SPAWNS);
     uint64_t allowed = 0;
     for (size_t i = 0; !allowed && i < COUNT_OF(allowances); i++)
         if (logged < allowances[i].events)
@@ -49,10 +59,13 @@ bool record_is_due(const struct rf_site *site, struct tally *tally, bool first_i
         if (matters || self->process->has_rivals_within)
             run_result.flags |= self->process->is_tool ? RF_SAMPLED_TOOL : RF_SAMPLED;
     }
+    if (!matters && logged >= allowances[2].events &&
+        SCRATCH->sites[tally->site].late_logs++ >= MAX_LATE_LOGS)
+        return false;
     return tally->count <= UINT32_MAX;
 }
 
-struct rf_event *record_event(enum rf_event_kind kind, uint64_t address, uint64_t size)
+static struct rf_event *append(enum rf_event_kind kind, uint64_t address, uint64_t size)
 {
     /* The last part of the log is kept for the events that give it its structure. */
     uint32_t room = kind <= RF_EVENT_FREE ? RF_MAX_EVENTS / 8 * 7 : RF_MAX_EVENTS;
@@ -74,6 +87,16 @@ struct rf_event *record_event(enum rf_event_kind kind, uint64_t address, uint64_
     return event;
 }
 
+struct rf_event *record_event(enum rf_event_kind kind, uint64_t address, uint64_t size)
+{
+    if ((run_flags & RF_PLAN_RECORD) && shared.sites[self->site].go == RF_GO_CODE &&
+        self->goroutine != goroutine_address()) {
+        self->goroutine = goroutine_address();
+        append(RF_EVENT_ADOPT, self->goroutine, goroutine_is_system());
+    }
+    return append(kind, address, size);
+}
+
 static void read_value(const struct rf_event *event, uint64_t address, uint32_t *to)
 {
     sys_copy(to, (const void *)address, MIN(event->size, sizeof *to));
@@ -83,6 +106,11 @@ void record_access(uint64_t address, uint64_t size, enum rf_access access, bool 
 {
     if (!memory_may_conflict(address))
         return;
+    const struct rf_site *site = &shared.sites[self->site];
+    if (site->go & RF_GO_SPAWNS) {
+        record_event(RF_EVENT_SPAWN, self->regs.r[site->base], 0);
+        return;
+    }
     struct rf_event *event = record_event(RF_EVENT_ACCESS, address, size);
     if (!event)
         return;

@@ -1,6 +1,7 @@
 #include "daemon/binary/debuginfo.h"
 
 #include "daemon/binary/frames.h"
+#include "daemon/binary/go_unwinder.h"
 #include "daemon/binary/unwinder.h"
 #include "daemon/binary/variable.h"
 #include "schedules/base/map.h"
@@ -91,12 +92,22 @@ static void append_frames(struct debuginfo *info, struct backtrace_entry entry, 
 void debuginfo_unwind(struct debuginfo *info, const struct dwarf_registers *registers,
                       const struct memory_reader *memory, call_stack *stack)
 {
-    if (!info->unwinder)
-        info->unwinder = unwinder_new(&info->modules);
     struct backtrace trace;
-    unwinder_walk(info->unwinder, registers, memory, &trace);
+    if (!go_unwinder_walk(&info->modules, registers, memory, &trace)) {
+        if (!info->unwinder)
+            info->unwinder = unwinder_new(&info->modules);
+        unwinder_walk(info->unwinder, registers, memory, &trace);
+    }
     for (size_t i = 0; i < trace.len; i++)
         append_frames(info, trace.entries[i], stack);
+}
+
+void debuginfo_parked_goroutines(struct debuginfo *info, remote_addr address,
+                                 const struct memory_reader *memory, dwarf_registers_list *parked)
+{
+    const struct module *module = module_at(&info->modules, address);
+    if (module)
+        go_unwinder_list_parked(module, memory, parked);
 }
 
 char *debuginfo_variable(struct debuginfo *info, remote_addr address, size_t size)

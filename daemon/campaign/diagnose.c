@@ -1,10 +1,10 @@
 #include "daemon/campaign/diagnose.h"
 
+#include "daemon/campaign/goroutine_waits.h"
 #include "daemon/campaign/last_words.h"
 #include "daemon/campaign/readout.h"
 #include "schedules/thread_name.h"
 
-#define RUST_PANIC_STATUS 101
 /* Unwinding more than these adds time and no insight. */
 #define MAX_THREADS_SHOWN 1024
 
@@ -136,25 +136,72 @@ static enum failure_kind kind_of_signal(uint32_t number)
     return is_fault ? FAILURE_CRASH : FAILURE_EXIT;
 }
 
-static void diagnose_death(const struct engine *engine, struct failure *failure, bool by_signal)
+/* A thread that only waits for another to end is not the trouble. */
+static int stuck_rank(const struct place *place)
+{
+    if (strcmp(place->state, "blocked") != 0)
+        return 0;
+    return strstr(place->detail, "held by") || strstr(place->detail, "for a lock") ? 1
+           : strstr(place->detail, " to end")                                      ? 4
+           : strstr(place->detail, "waits") && !strstr(place->detail, "timeout")   ? 2
+                                                                                   : 3;
+}
+
+static int compare_stuck(const void *left, const void *right)
+{
+    const struct place *a = left, *b = right;
+    return COMPARE(stuck_rank(a), stuck_rank(b)) ?: COMPARE(a->thread, b->thread) ?: COMPARE(diagnose_hash_place(&a->stack), diagnose_hash_place(&b->stack));
+}
+
+static void diagnose_stuck(const struct engine *engine, struct inspector *inspector,
+                           struct failure *failure, enum failure_kind kind)
+{
+    failure->kind = kind;
+    goroutine_waits_replace_threads(engine, inspector, failure);
+    VEC_SORT(&failure->threads, compare_stuck);
+    if (!failure->threads.len) {
+        failure->summary = must_strdup("no thread can go on");
+        return;
+    }
+    /* The set of places where the most telling threads wait: twins do not make a different bug. */
+    const struct place *first = &failure->threads.items[0];
+    AUTO(map_free) struct map places = { 0 };
+    VEC_EACH(place, &failure->threads)
+        if (stuck_rank(place) == stuck_rank(first))
+            *map_slot(&places, diagnose_hash_place(&place->stack) | 1) = true;
+    MAP_EACH(entry, &places)
+        failure->signature += mix64(entry->key);
+    AUTO_FREE char *place = where(failure);
+    bool is_named = first->detail && strstr(first->detail, "goroutine");
+    failure->summary = is_named ? must_format("%s%s", first->detail, place)
+                                : must_format("%s %s%s%s", thread_name_of(first->thread).text,
+                                              first->detail ? first->detail : "spins for ever",
+                                              first->detail ? "," : "", place);
+}
+
+static void diagnose_death(const struct engine *engine, struct inspector *inspector,
+                           struct failure *failure, bool by_signal)
 {
     uint32_t code = failure->ending.code;
-    AUTO_FREE char *errors = readout_tail(engine, 1);
+    AUTO_FREE char *errors = readout_long_tail(engine, 1);
+    AUTO_FREE char *output = readout_long_tail(engine, 0);
     AUTO_FREE char *place = where(failure);
-    struct last_words words = last_words_find(errors);
+    struct last_words words = { 0 };
+    if (!by_signal || code == SIGABRT)
+        words = last_words_find(errors, output, by_signal ? LAST_WORDS_ABORTED : (int)code);
     AUTO_FREE char *message = words.message;
-    bool words_apply = by_signal ? code == SIGABRT
-                                 : words.kind == FAILURE_SANITIZER ||
-                                       (words.kind == FAILURE_ASSERT && code == RUST_PANIC_STATUS);
     failure->kind = by_signal ? kind_of_signal(code) : FAILURE_EXIT;
     failure->signature = mix_in(
         code, failure->threads.len ? diagnose_hash_place(&failure->threads.items[0].stack) : 0);
-    if (message && words_apply) {
+    if (words.kind == FAILURE_DEADLOCK || words.kind == FAILURE_HANG) { /* Go saw it first */
+        failure->signature = 0;
+        diagnose_stuck(engine, inspector, failure, words.kind);
+    } else if (message) {
         failure->kind = words.kind;
-        failure->signature = mix_in(failure->signature, words.identity);
+        failure->signature = mix_in(words.names_place ? code : failure->signature, words.identity);
         size_t len = strlen(message);
         failure->summary = must_format("%.*s%s", (int)len - (message[len - 1] == '.'), message,
-                                       by_signal ? place : "");
+                                       by_signal || words.wants_place ? place : "");
     } else if (by_signal) {
         AUTO_FREE char *what = describe_signal(engine, &failure->ending);
         failure->summary = must_format("%s%s", what, place);
@@ -192,45 +239,6 @@ static void diagnose_misuse(const struct engine *engine, struct failure *failure
     }
 }
 
-/* A thread that only waits for another to end is not the trouble. */
-static int stuck_rank(const struct place *place)
-{
-    if (strcmp(place->state, "blocked") != 0)
-        return 0;
-    return strstr(place->detail, "held by")                                      ? 1
-           : strstr(place->detail, " to end")                                    ? 4
-           : strstr(place->detail, "waits") && !strstr(place->detail, "timeout") ? 2
-                                                                                 : 3;
-}
-
-static int compare_stuck(const void *left, const void *right)
-{
-    const struct place *a = left, *b = right;
-    return COMPARE(stuck_rank(a), stuck_rank(b)) ?: COMPARE(a->thread, b->thread);
-}
-
-static void diagnose_stuck(struct failure *failure, enum failure_kind kind)
-{
-    failure->kind = kind;
-    VEC_SORT(&failure->threads, compare_stuck);
-    if (!failure->threads.len) {
-        failure->summary = must_strdup("no thread can go on");
-        return;
-    }
-    /* The set of places where the most telling threads wait: twins do not make a different bug. */
-    const struct place *first = &failure->threads.items[0];
-    AUTO(map_free) struct map places = { 0 };
-    VEC_EACH(place, &failure->threads)
-        if (stuck_rank(place) == stuck_rank(first))
-            *map_slot(&places, diagnose_hash_place(&place->stack) | 1) = true;
-    MAP_EACH(entry, &places)
-        failure->signature += mix64(entry->key);
-    AUTO_FREE char *place = where(failure);
-    failure->summary = must_format("%s %s%s%s", thread_name_of(first->thread).text,
-                                   first->detail ? first->detail : "spins for ever",
-                                   first->detail ? "," : "", place);
-}
-
 void diagnose_timeout(struct failure *failure)
 {
     failure->kind = FAILURE_HANG;
@@ -250,6 +258,18 @@ static bool diagnose_output(struct engine *engine, struct failure *failure, stru
     return true;
 }
 
+/* Such a sanitizer gives up before main, whatever the schedule. */
+static bool check_sanitizer_fits(const struct engine *engine, struct error *err)
+{
+    AUTO_FREE char *errors = readout_long_tail(engine, 1);
+    const char *misfit = last_words_find_misfit(errors);
+    return !misfit ||
+           fail(
+               err,
+               "%s is built with %s, which leaves no room in memory for racefuzz; build it without",
+               engine->subject->target->argv.items[0], misfit);
+}
+
 bool diagnose(struct engine *engine, struct inspector *inspector, struct failure *failure,
               struct error *err)
 {
@@ -262,6 +282,8 @@ bool diagnose(struct engine *engine, struct inspector *inspector, struct failure
         if (!diagnose_output(engine, failure, err))
             return false;
     } else {
+        if (!check_sanitizer_fits(engine, err))
+            return false;
         add_threads(engine, inspector, failure, is_stuck ? MAX_THREADS_SHOWN : 1);
         if (result->end == RF_END_STOPPED) {
             diagnose_timeout(failure);
@@ -269,15 +291,17 @@ bool diagnose(struct engine *engine, struct inspector *inspector, struct failure
             return true;
         }
         if (is_stuck)
-            diagnose_stuck(failure, result->end == RF_END_HANG ? FAILURE_HANG : FAILURE_DEADLOCK);
+            diagnose_stuck(engine, inspector, failure,
+                           result->end == RF_END_HANG ? FAILURE_HANG : FAILURE_DEADLOCK);
         else if (result->end == RF_END_HEAP)
             diagnose_misuse(engine, failure);
         else
-            diagnose_death(engine, failure, result->end == RF_END_SIGNAL);
+            diagnose_death(engine, inspector, failure, result->end == RF_END_SIGNAL);
     }
     failure->signature = mix_in(failure->kind, failure->signature);
     bool may_be_watchdog = failure->kind == FAILURE_ASSERT || failure->kind == FAILURE_EXIT ||
-                           failure->kind == FAILURE_CHECK;
+                           failure->kind == FAILURE_CHECK ||
+                           (failure->kind == FAILURE_HANG && !is_stuck);
     failure->is_over_stall = may_be_watchdog && result->stall_ns > target->max_stall_ns;
     return true;
 }
