@@ -263,6 +263,7 @@ enum rf_result_flag {
     RF_CROSSED_MOUNTS = 4096,     /* a rename or link failed, perhaps only because of the overlay */
     RF_RAN_OWN_PROGRAM = 1 << 15, /* one that is neither a tool nor the client */
     RF_SAMPLED_TOOL = 1 << 14,    /* RF_SAMPLED, for the tools */
+    RF_RAN_FOREIGN = 1 << 13,     /* a program that was to be perturbed could not be */
     RF_SAMPLED = 32,              /* not every access was logged */
 };
 

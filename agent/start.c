@@ -147,6 +147,8 @@ void start_agent(void)
     first->process->is_tool = shared.launch.is_tool && !first->process->is_client;
     if (!shared.launch.is_tool && !first->process->is_client)
         run_result.flags |= RF_RAN_OWN_PROGRAM;
+    if (shared.launch.is_foreign && shared.launch.is_perturbed)
+        run_result.flags |= RF_RAN_FOREIGN;
     first->regs =
         (struct rf_regs){ .r[RF_RSP] = RF_FIRST_SP, .rip = shared.launch.entry, .flags = 0x202 };
     first->stack_top = RF_FIRST_SP;

@@ -28,7 +28,7 @@ struct hunt {
     uint64_t runs_begun;
     uint32_t busy_workers; /* with jobs that the search has not heard back from */
     enum restart restart;  /* the fastest that is trusted */
-    bool knows_deaths, has_refused_host, has_crossed_mounts;
+    bool knows_deaths, has_refused_host, has_run_foreign, has_crossed_mounts;
     bool has_baseline, needs_one_worker, is_paused;
     uint64_t watchdog_ns, timeout_ns; /* after which a run is analysed, and counts as hung */
     bool failed;

@@ -149,6 +149,11 @@ static void count_run(struct worker *worker, const struct rf_result *result)
                                 "a rename or link failed with EXDEV, perhaps only because of the "
                                 "overlay; with RACEFUZZ_NO_OVERLAY=1 the real files are changed");
     hunt->has_crossed_mounts |= !!(result->flags & RF_CROSSED_MOUNTS);
+    if ((result->flags & RF_RAN_FOREIGN) && !hunt->has_run_foreign)
+        hunt->listener->on_note(hunt->listener->context,
+                                "several programs are linked at one address (non-PIE), and only "
+                                "the first is slowed down; --only chooses another");
+    hunt->has_run_foreign |= !!(result->flags & RF_RAN_FOREIGN);
     hunt->needs_one_worker |= result->flags & RF_WROTE_OUTSIDE;
 }
 

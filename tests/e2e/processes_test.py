@@ -129,7 +129,7 @@ class Wrappers(support.RacefuzzTest):
 
     def test_twins_at_one_address_are_clean(self):
         twins = [case.build("-fno-pie", "-no-pie", fixed=True) for case in (RACY, CASES["log_segments"])]
-        self.assert_clean(self.two_programs(*twins), runs=RUNS)
+        self.assertIn("--only", self.assert_clean(self.two_programs(*twins), runs=RUNS).err)
 
     def test_deadlock_between_processes(self):
         outcome = self.search(support.build("failing/trees.c"), "waits_for_a_child_that_waits_for_it", expect=FINDING)
