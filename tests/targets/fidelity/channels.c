@@ -20,20 +20,21 @@
 
 static int ends[2];
 static char data[LARGE];
+static size_t data_len = LARGE;
 
 static void write_large(void)
 {
     close(ends[0]);
-    data[LARGE - 1] = 'z';
-    CHECK(write(ends[1], data, LARGE) == LARGE);
+    data[data_len - 1] = 'z';
+    CHECK(write(ends[1], data, data_len) == (ssize_t)data_len);
 }
 
 static void read_large(void)
 {
     size_t total = 0;
-    for (ssize_t got; total < LARGE; total += (size_t)got)
-        CHECK((got = read(ends[0], data + total, LARGE - total)) > 0);
-    CHECK(data[LARGE - 1] == 'z' && get_byte(ends[0]) == EOF);
+    for (ssize_t got; total < data_len; total += (size_t)got)
+        CHECK((got = read(ends[0], data + total, data_len - total)) > 0);
+    CHECK(data[data_len - 1] == 'z' && get_byte(ends[0]) == EOF);
 }
 
 SCENARIO(large_write_to_a_pipe)
@@ -382,6 +383,7 @@ static void ask_by_datagram(void)
 static void serve_both_ways(const void *loopback, socklen_t loopback_len)
 {
     struct sockaddr_storage from;
+    data_len = 3000; /* the kernel sizes TCP windows by real time, so more would not repeat */
     CHECK(reap(serve_stream(bind_to(SOCK_STREAM, loopback, loopback_len))) == 0);
     int fd = bind_to(SOCK_DGRAM, loopback, loopback_len);
     pid_t child = spawn(ask_by_datagram);
