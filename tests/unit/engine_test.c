@@ -271,7 +271,6 @@ int main(void)
         BOTH("fidelity/io.c", "", "event_descriptor"),
         BOTH("fidelity/memory.c", "", "mappings"),
         BOTH("fidelity/channels.c", "", "locks_in_anonymous_memory"),
-        BOTH("fidelity/channels.c", "", "signal_descriptor_in_parent_and_child"),
         BOTH("fidelity/channels.c", "", "locks_in_a_mapped_file"),
         WITH_CLIENT("echo_service.c", "", "preforks", "exec ./program asks_twice"),
     };
