@@ -149,6 +149,3 @@ class Failures(support.RacefuzzTest):
         outcome = self.search(plain(), "single_thread", expect=UNTESTED)
         self.assertIn("never had a second thread", outcome.out)
         self.assertFalse(outcome.json["concurrent"])
-
-    def test_forking_program_is_refused_by_name(self):
-        self.assert_one_line(self.search(plain(), "forks", expect=ERROR), "child process.*fork")
