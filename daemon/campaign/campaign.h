@@ -23,7 +23,7 @@ struct campaign_progress {
     uint32_t findings;
     uint32_t workers;
     uint32_t threads;        /* the most that one run created, the first included */
-    bool concurrent;         /* some run had a second thread or a timer: something was tested */
+    bool concurrent;         /* a whole run had a second thread or a timer: something was tested */
     const char *restart;     /* "rewind", "fork" or "exec"; NULL before the first run */
     uint64_t pairs;          /* conflicting pairs of sites known */
     uint64_t pairs_reversed; /* of those, seen in both orders */

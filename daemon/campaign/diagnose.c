@@ -127,6 +127,12 @@ static char *describe_signal(const struct engine *engine, const struct rf_ending
     return must_format("%s %s 0x%lx", name, verb_of(faulting_access(engine)), ending->address);
 }
 
+/* Programs give up with these as they do with abort: a failed CHECK, or __builtin_trap. */
+static bool is_trap(uint32_t number)
+{
+    return number == SIGTRAP || number == SIGILL;
+}
+
 static enum failure_kind kind_of_signal(uint32_t number)
 {
     if (number == SIGABRT)
@@ -187,9 +193,11 @@ static void diagnose_death(const struct engine *engine, struct inspector *inspec
     AUTO_FREE char *output = readout_long_tail(engine, 0);
     AUTO_FREE char *place = where(failure);
     struct last_words words = { 0 };
-    if (!by_signal || code == SIGABRT)
+    bool gave_up = by_signal && (code == SIGABRT || is_trap(code));
+    if (!by_signal || gave_up)
         words = last_words_find(errors, output, by_signal ? LAST_WORDS_ABORTED : (int)code);
     AUTO_FREE char *message = words.message;
+    AUTO_FREE char *line = output_last_line((struct output){ errors, strlen(errors) });
     failure->kind = by_signal ? kind_of_signal(code) : FAILURE_EXIT;
     failure->signature = mix_in(
         code, failure->threads.len ? diagnose_hash_place(&failure->threads.items[0].stack) : 0);
@@ -204,9 +212,10 @@ static void diagnose_death(const struct engine *engine, struct inspector *inspec
                                        by_signal || words.wants_place ? place : "");
     } else if (by_signal) {
         AUTO_FREE char *what = describe_signal(engine, &failure->ending);
-        failure->summary = must_format("%s%s", what, place);
+        bool explains = *line && gave_up;
+        failure->summary =
+            must_format("%s%s%s%s", what, place, explains ? ": " : "", explains ? line : "");
     } else {
-        AUTO_FREE char *line = output_last_line((struct output){ errors, strlen(errors) });
         failure->summary =
             must_format("%sexit status %u%s%s",
                         engine_last_result(engine)->end == RF_END_CLIENT ? "the client's " : "",
@@ -301,6 +310,7 @@ bool diagnose(struct engine *engine, struct inspector *inspector, struct failure
     failure->signature = mix_in(failure->kind, failure->signature);
     bool may_be_watchdog = failure->kind == FAILURE_ASSERT || failure->kind == FAILURE_EXIT ||
                            failure->kind == FAILURE_CHECK ||
+                           (failure->kind == FAILURE_CRASH && is_trap(failure->ending.code)) ||
                            (failure->kind == FAILURE_HANG && !is_stuck);
     failure->is_over_stall = may_be_watchdog && result->stall_ns > target->max_stall_ns;
     return true;

@@ -129,7 +129,8 @@ static void count_run(struct worker *worker, const struct rf_result *result)
     if (!result)
         return;
     progress->threads = MAX(progress->threads, result->threads);
-    progress->concurrent |= result->flags & RF_RAN_CONCURRENTLY;
+    progress->concurrent |=
+        (result->flags & RF_RAN_CONCURRENTLY) && result->end != RF_END_MUST_YIELD;
     progress->restart =
         restart_name(MAX(worker->engine->restart, result->flags & RF_SPOILED_TEMPLATE ? RESTART_EXEC
                                                   : result->flags & RF_SPOILED        ? RESTART_FORK

@@ -101,8 +101,9 @@ void progress_print_summary(struct terminal *out, const struct campaign_progress
         print_coverage(out, progress);
     else if (progress->findings == 0)
         terminal_line(out, STYLE_PLAIN, "%s",
-                      progress->runs ? "the program never had a second thread or a timer"
-                                     : "the search ended before the first run did");
+                      progress->runs && progress->threads < 2
+                          ? "the program never had a second thread or a timer"
+                          : "the search ended before the first run did");
     print_set_aside(out, progress->unconfirmed, "not seen again in a fresh process");
     print_set_aside(out, progress->over_stall, "a thread was held for longer than --max-stall");
     if (*progress->proof || progress->is_exhausted)

@@ -121,6 +121,11 @@ class Failures(support.RacefuzzTest):
         self.assert_clean(races(), "watchdog")
         self.assert_found(races(), "watchdog", kind="assert", summary="counter == 1", options=["--max-stall", "1m"])
 
+    def test_watchdog_that_traps_counts_only_within_max_stall(self):
+        self.assert_clean(races(), "trapping_watchdog")
+        self.assert_found(races(), "trapping_watchdog", kind="crash", summary="the worker is late",
+                          options=["--max-stall", "1m"])
+
     def test_timeout_ends_a_run_that_computes_for_ever(self):
         self.assert_found(plain(), "computes_for_ever", kind="hang", summary="--timeout", replays=1,
                           options=["--timeout", "50ms"])

@@ -182,3 +182,14 @@ SCENARIO(watchdog)
     assert(counter == 1);
     join(worker);
 }
+
+SCENARIO(trapping_watchdog)
+{
+    pthread_t worker = start(report_in, NULL);
+    sleep_ns(5 * SECOND);
+    if (counter != 1) {
+        fputs("the worker is late\n", stderr);
+        __builtin_trap();
+    }
+    join(worker);
+}
