@@ -32,15 +32,32 @@ void spin_end_turn(void)
     samples = last_move = 0;
 }
 
-uint64_t spin_hash_thread(void)
+static uint64_t hash_words(uint64_t hash, const uint64_t *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        hash = (hash << 7 | hash >> 57) + words[i] * MIX_GOLDEN;
+    return mix64(hash);
+}
+
+static uint64_t hash_stack(void)
 {
     uint64_t stack[32] = { 0 };
     PEEK(&stack, self->regs.r[RF_RSP] - sizeof stack / 2);
-    uint64_t hash = 0;
-    for (size_t i = 0; i < COUNT_OF(self->regs.r); i++)
-        hash = (hash << 7 | hash >> 57) +
-               (self->regs.r[i] + stack[2 * i] * 3 + stack[2 * i + 1] * 5) * MIX_GOLDEN;
-    return hash;
+    return hash_words(0, stack, COUNT_OF(stack));
+}
+
+uint64_t spin_hash_thread(void)
+{
+    return hash_words(hash_stack(), self->regs.r, COUNT_OF(self->regs.r));
+}
+
+uint64_t spin_hash_lazily(uint64_t salt, const uint64_t *earlier, size_t count)
+{
+    uint64_t registers = hash_words(salt, self->regs.r, COUNT_OF(self->regs.r)) >> 32;
+    for (size_t i = 0; i < count; i++)
+        if (earlier[i] >> 32 == registers)
+            return registers << 32 | hash_stack() >> 32;
+    return registers << 32;
 }
 
 static void want(uint32_t site, uint64_t period, uint64_t tick_ns)
@@ -122,7 +139,7 @@ static bool looks_like_spin(const struct rf_site *site, struct site_state *state
     uint64_t arrivals = probe_turn_arrivals(self->site);
     if (arrivals < WATCH_FROM)
         return false;
-    uint64_t hash = spin_hash_thread();
+    uint64_t hash = spin_hash_lazily(0, &state->last_hash, 1);
     state->repeats = hash == state->last_hash ? state->repeats + 1 : 0;
     state->last_hash = hash;
     if (state->repeats >= SAME_SAMPLES && state->seen_at > last_move)

@@ -12,3 +12,6 @@ void spin_end_turn(void);
 _Noreturn void spin_stop_run(void);
 /* A hash of the running thread's registers and the top of its stack. */
 uint64_t spin_hash_thread(void);
+/* The same, but cheaper: the stack is read only if the registers are as in an `earlier` hash. So a
+ * state equals an earlier one from its third time on. */
+uint64_t spin_hash_lazily(uint64_t salt, const uint64_t *earlier, size_t count);

@@ -90,7 +90,8 @@ static void describe_step(const struct rf_site *site, uint64_t address)
         operands = operands * MIX_GOLDEN + self->regs.r[__builtin_ctz(left)];
     step->hash = mix64(mix64(address + operands * 3) + self->site + ((uint64_t)self->index << 32));
 
-    uint64_t whole = spin_hash_thread() + memory_hash + self->site;
+    uint64_t whole =
+        spin_hash_lazily(memory_hash + self->site, step->recent, COUNT_OF(step->recent));
     step->spins_on = 0;
     for (size_t i = 0; i < COUNT_OF(step->recent); i++)
         if (step->recent[i] == whole)

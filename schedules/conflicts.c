@@ -1,6 +1,7 @@
 #include "schedules/conflicts.h"
 
 #include "schedules/lineage.h"
+#include "schedules/sharing.h"
 
 #define GRANULE 8
 #define PAGE 4096
@@ -35,6 +36,7 @@ struct shadow {
     const struct trace *trace;
     struct conflicts *found;
     struct lineage lineage, synchronised;
+    struct sharing sharing;
     VEC(struct cell) cells;
     VEC(struct use) uses;
     struct map cell_at, page_at, pair_at;
@@ -47,6 +49,7 @@ static void shadow_free(struct shadow *shadow)
 {
     lineage_free(&shadow->lineage);
     lineage_free(&shadow->synchronised);
+    sharing_free(&shadow->sharing);
     VEC_FREE(&shadow->cells);
     VEC_FREE(&shadow->uses);
     map_free(&shadow->cell_at);
@@ -202,7 +205,8 @@ static void touch(struct shadow *shadow, uint32_t index)
     uint64_t first = event->address / GRANULE, last = (event->address + event->size - 1) / GRANULE;
     if (event->size <= MAX_SMALL_ACCESS && event->kind == EVENT_ACCESS) {
         for (uint64_t granule = first; granule <= last; granule++)
-            touch_cell(shadow, cell_for(shadow, granule), index);
+            if (sharing_may_conflict(&shadow->sharing, granule * GRANULE))
+                touch_cell(shadow, cell_for(shadow, granule), index);
         return;
     }
     if (event->kind == EVENT_ACCESS) {
@@ -215,6 +219,7 @@ static void touch(struct shadow *shadow, uint32_t index)
 void conflicts_find(struct conflicts *conflicts, const struct trace *trace, uint64_t seed)
 {
     AUTO(shadow_free) struct shadow shadow = { .trace = trace, .found = conflicts, .random = seed };
+    sharing_find(&shadow.sharing, trace);
     lineage_init(&shadow.lineage, trace, false);
     if (trace->is_sampled)
         lineage_init(&shadow.synchronised, trace, true);
