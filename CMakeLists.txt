@@ -35,11 +35,15 @@ add_layer(corpus schedules PkgConfig::SQLITE)
 add_layer(daemon corpus PkgConfig::ELFUTILS PkgConfig::SECCOMP ${ZYDIS} ${IBERTY} Threads::Threads)
 
 add_subdirectory(agent)
-target_sources(daemon PRIVATE daemon/trace/agent_image.S)
-set_source_files_properties(daemon/trace/agent_image.S PROPERTIES
-  COMPILE_DEFINITIONS AGENT_IMAGE_PATH="${PROJECT_BINARY_DIR}/agent.bin"
-  OBJECT_DEPENDS ${PROJECT_BINARY_DIR}/agent.bin)
-add_dependencies(daemon agent_image)
+function(embed_agent name source)
+  target_sources(daemon PRIVATE ${source})
+  set_source_files_properties(${source} PROPERTIES
+    COMPILE_DEFINITIONS AGENT_IMAGE_PATH="${PROJECT_BINARY_DIR}/${name}.bin"
+    OBJECT_DEPENDS ${PROJECT_BINARY_DIR}/${name}.bin)
+  add_dependencies(daemon ${name}_image)
+endfunction()
+embed_agent(agent daemon/trace/agent_image.S)
+embed_agent(live_agent daemon/live/agent_image.S)
 
 add_executable(racefuzz daemon/main.c)
 target_compile_definitions(racefuzz PRIVATE RACEFUZZ_VERSION="${PROJECT_VERSION}")

@@ -45,6 +45,15 @@ struct explained_slowdown {
     struct place overtaken_by;
 };
 
+/* How threads are paced between slowdowns. All but the first are the live engine's. */
+enum pace {
+    PACE_SERIAL,
+    PACE_TURNS,  /* delays at births and releases keep real threads close to the base policy */
+    PACE_FREE,   /* the kernel alone decides */
+    PACE_SERVED, /* the same, under outside traffic, and every arrival at a slowdown is held */
+    PACE_COUNT,
+};
+
 struct finding {
     char id[9]; /* hex; the same for the same bug in the same program */
     enum failure_kind kind;
@@ -54,6 +63,8 @@ struct finding {
     uint64_t first_run;
     double first_seconds;
     uint32_t tried, reproduced;
+    enum pace pace;
+    uint32_t live_tried, live_reproduced; /* a serial finding's second opinion */
     VEC(struct explained_slowdown) slowdowns;
     VEC(struct place) steps;   /* the few operations that matter, in the order that they ran */
     VEC(struct place) threads; /* at the failure; the failing thread first */

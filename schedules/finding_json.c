@@ -9,6 +9,8 @@
 /* Of frames in a stack, and of places in a list. */
 #define MAX_ENTRIES (1 << 20)
 
+static const char *const pace_names[PACE_COUNT] = { "serial", "turns", "free", "served" };
+
 static json_t *frame_to_json(const struct frame *frame)
 {
     json_t *json = json_object();
@@ -68,6 +70,14 @@ static json_t *seconds_to_json(double seconds)
     return json_real(isfinite(rounded) && rounded > 0 ? rounded : 0);
 }
 
+static json_t *rate_to_json(uint32_t tried, uint32_t reproduced)
+{
+    json_t *json = json_object();
+    json_put(json, "tried", json_count(tried));
+    json_put(json, "reproduced", json_count(reproduced));
+    return json;
+}
+
 json_t *finding_to_json(const struct finding *finding)
 {
     json_t *json = json_object();
@@ -76,10 +86,12 @@ json_t *finding_to_json(const struct finding *finding)
     json_put(json, "summary", json_text(finding->summary ? finding->summary : ""));
     json_put(json, "first_run", json_count(finding->first_run));
     json_put(json, "first_seconds", seconds_to_json(finding->first_seconds));
-    json_t *replays = json_object();
-    json_put(replays, "tried", json_count(finding->tried));
-    json_put(replays, "reproduced", json_count(finding->reproduced));
-    json_put(json, "replays", replays);
+    json_put(json, "replays", rate_to_json(finding->tried, finding->reproduced));
+    if (finding->live_tried)
+        json_put(json, "on_real_threads", rate_to_json(finding->live_tried, finding->live_reproduced));
+    json_put(json, "engine", json_text(finding->pace == PACE_SERIAL ? "serial" : "live"));
+    if (finding->pace != PACE_SERIAL)
+        json_put(json, "pace", json_text(pace_names[finding->pace]));
     json_put(json, "slowdowns", slowdowns_to_json(finding));
     json_put(json, "threads", places_to_json(finding->threads.items, finding->threads.len));
     json_put(json, "steps", places_to_json(finding->steps.items, finding->steps.len));
@@ -188,6 +200,22 @@ static bool read_counts(const json_t *json, struct finding *finding, struct erro
     return finding->reproduced <= finding->tried || fail(err, "more replays reproduced than tried");
 }
 
+static bool read_engine(const json_t *json, struct finding *finding, struct error *err)
+{
+    AUTO_FREE char *pace = NULL;
+    const json_t *opinion = NULL;
+    if (!json_get_bytes(json, "pace", OPTIONAL, &pace, err) ||
+        !json_get(json, "on_real_threads", OPTIONAL, JSON_OBJECT, &opinion, err))
+        return false;
+    while (pace && strcmp(pace, pace_names[finding->pace]) != 0)
+        if (++finding->pace == PACE_COUNT)
+            return fail(err, "\"%s\" is not a pace", excerpt_of(pace).text);
+    return !opinion ||
+           (json_get_u32(opinion, "tried", REQUIRED, &finding->live_tried, err) &&
+            json_get_u32(opinion, "reproduced", REQUIRED, &finding->live_reproduced, err)) ||
+           fail_while(err, "on_real_threads");
+}
+
 /* Unknown keys are skipped here: they cannot change a replay, and reports may add their own. */
 static bool read_finding(const json_t *json, struct finding *finding, struct error *err)
 {
@@ -197,7 +225,7 @@ static bool read_finding(const json_t *json, struct finding *finding, struct err
            schedule_from_json(schedule, &finding->schedule, err) &&
            json_get(json, "target", REQUIRED, JSON_OBJECT, &target, err) &&
            target_from_json(target, &finding->target, err) && read_identity(json, finding, err) &&
-           read_counts(json, finding, err) &&
+           read_counts(json, finding, err) && read_engine(json, finding, err) &&
            read_list(json, "slowdowns", read_slowdown, finding, err) &&
            read_list(json, "threads", read_thread, finding, err) &&
            read_list(json, "steps", read_step, finding, err) &&

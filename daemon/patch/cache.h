@@ -17,10 +17,14 @@ struct origin {
     remote_addr address;
 };
 
+/* As origin.borrowed: all that is left of the instruction is to jump to the `target` slot. */
+#define ORIGIN_JUMPING (RF_NO_REGISTER + 1)
+
 struct cache {
     uint8_t *code;
     struct rf_shared *shared;
     struct rf_entries entries;
+    remote_addr live_probe; /* if not 0, the code is for real threads, and its probes call this */
     enum cache_area area; /* where emitting goes */
     uint32_t used[2];
     VEC(struct origin) origins[2];

@@ -1,5 +1,7 @@
 #include "daemon/patch/relocate.h"
 
+#include "agent/live/abi.h"
+
 #define SLOT(name) (RF_SHARED + offsetof(struct rf_shared, slots.name))
 #define REX_W 0x48
 #define MOV_STORE 0x89
@@ -7,8 +9,26 @@
 #define JMP 0xe9
 #define RIP_RELATIVE(reg) (((reg)&7) << 3 | 5)
 
+#define GS 0x65
+
+_Static_assert(offsetof(struct rf_live_thread, rcx) == RF_SLOT_RCX &&
+                   offsetof(struct rf_live_thread, scratch) == RF_SLOT_SCRATCH &&
+                   offsetof(struct rf_live_thread, target) == RF_SLOT_TARGET,
+               "a real thread's slots are laid out like the shared ones");
+
+/* The operand bytes for a real thread's own copy of `slot`, after a GS prefix. */
+static void emit_own_slot(struct cache *cache, uint8_t reg, remote_addr slot)
+{
+    CACHE_EMIT(cache, (reg & 7) << 3 | 4, 0x25, (uint8_t)(slot - SLOT(rcx)), 0, 0, 0);
+}
+
 static void emit_slot_move(struct cache *cache, uint8_t opcode, uint8_t reg, remote_addr slot)
 {
+    if (cache->live_probe) {
+        CACHE_EMIT(cache, GS, REX_W | (reg >> 3) << 2, opcode);
+        emit_own_slot(cache, reg, slot);
+        return;
+    }
     CACHE_EMIT(cache, REX_W | (reg >> 3) << 2, opcode, RIP_RELATIVE(reg));
     cache_emit_displacement(cache, slot, 0);
 }
@@ -153,6 +173,8 @@ static void emit_plain(struct cache *cache, const struct insn *insn)
         CACHE_EMIT(cache, 0x80 | (insn->bytes[insn->modrm_offset] & 0x38) | (spare & 7), 0, 0, 0,
                    0);
         cache_emit(cache, insn->bytes + displacement_at + 4, tail);
+        if (cache->live_probe) /* a signal may come here */
+            cache_note_origin(cache, insn_end(insn), spare);
         emit_slot_move(cache, MOV_LOAD, spare, SLOT(scratch));
     }
 }
@@ -187,6 +209,19 @@ static void emit_return_address(const struct relocator *relocator, const struct 
     cache_emit_displacement(cache, emit_cold_word(cache, insn_end(insn)), 0);
     if (relocator->notes_calls)
         emit_store32(cache, SLOT(caller), (uint32_t)insn->address);
+}
+
+static void emit_live_indirect(const struct relocator *relocator, const struct insn *insn)
+{
+    struct cache *cache = relocator->cache;
+    emit_load_destination(cache, insn);
+    emit_slot_move(cache, MOV_STORE, RF_RCX, SLOT(target));
+    emit_slot_move(cache, MOV_LOAD, RF_RCX, SLOT(rcx));
+    if (insn->flow == FLOW_INDIRECT_CALL)
+        emit_return_address(relocator, insn);
+    cache_note_origin(cache, insn->address, ORIGIN_JUMPING);
+    CACHE_EMIT(cache, GS, 0xff); /* jmp */
+    emit_own_slot(cache, 4, SLOT(target));
 }
 
 static void emit_indirect(const struct relocator *relocator, const struct insn *insn)
@@ -236,15 +271,44 @@ static void emit_instruction(const struct relocator *relocator, const struct ins
         break;
     case FLOW_INDIRECT_JUMP:
     case FLOW_INDIRECT_CALL:
-        emit_indirect(relocator, insn);
+        if (cache->live_probe)
+            emit_live_indirect(relocator, insn);
+        else
+            emit_indirect(relocator, insn);
         break;
     }
+}
+
+static void emit_live_probe(struct cache *cache, uint32_t argument)
+{
+    CACHE_EMIT(cache, REX_W, 0x8d, 0x64, 0x24, (uint8_t)-RF_LIVE_RED_ZONE, 0x68); /* lea; push */
+    cache_emit(cache, &argument, sizeof argument);
+    CACHE_EMIT(cache, 0xe8); /* call */
+    cache_emit_displacement(cache, cache->live_probe, 0);
+    CACHE_EMIT(cache, REX_W, 0x8d, 0xa4, 0x24, RF_LIVE_RED_ZONE + 8, 0, 0, 0); /* lea */
+}
+
+/* Nothing is emulated on real threads, so every instruction is copied. */
+static void relocate_live(const struct relocator *relocator, const struct insn *insn, uint32_t site)
+{
+    struct cache *cache = relocator->cache;
+    cache_note_origin(cache, insn->address, RF_NO_REGISTER);
+    if (site)
+        emit_live_probe(cache, site);
+    emit_instruction(relocator, insn);
+    cache_note_origin(cache, insn_end(insn), RF_NO_REGISTER);
+    if (site && insn->flow == FLOW_NEXT)
+        emit_live_probe(cache, site | RF_LIVE_PASSED);
 }
 
 void relocate(const struct relocator *relocator, const struct insn *insns, size_t count,
               uint32_t site)
 {
     struct cache *cache = relocator->cache;
+    if (cache->live_probe) {
+        relocate_live(relocator, insns, site);
+        return;
+    }
     uint8_t kind = site ? cache->shared->sites[site].kind : RF_SITE_PLAIN;
     if (kind >= RF_SITE_SYSCALL)
         emit_enter(cache, site, cache_here(cache) + ENTER_SIZE);

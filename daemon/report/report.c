@@ -23,7 +23,16 @@ static void print_headline(struct terminal *out, const struct finding *finding)
         terminal_put(out, STYLE_WARNING, "fails with no slowdown at all");
     else
         terminal_put(out, STYLE_PLAIN, "%zu slowdown%s", slowdowns, text_plural(slowdowns));
-    terminal_line(out, STYLE_PLAIN, "; replays %u/%u", finding->reproduced, finding->tried);
+    if (finding->pace == PACE_SERVED)
+        terminal_put(out, STYLE_PLAIN, "; under outside traffic, so not replayed");
+    else
+        terminal_put(out, STYLE_PLAIN, "; replays %u/%u", finding->reproduced, finding->tried);
+    if (finding->pace != PACE_SERIAL)
+        terminal_put(out, STYLE_PLAIN, "; live engine");
+    if (finding->live_tried)
+        terminal_put(out, STYLE_PLAIN, "; on real threads %u/%u", finding->live_reproduced,
+                     finding->live_tried);
+    terminal_newline(out);
 }
 
 static void print_output(struct terminal *out, const char *output, unsigned max_lines)

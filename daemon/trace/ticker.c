@@ -28,7 +28,12 @@ bool ticker_create(struct ticker *ticker, struct error *err)
 
 void ticker_set(const struct ticker *ticker, bool on)
 {
-    struct timespec period = { 0, on ? TICK_NS : 0 };
+    ticker_set_period(ticker, on ? TICK_NS : 0);
+}
+
+void ticker_set_period(const struct ticker *ticker, long period_ns)
+{
+    struct timespec period = { 0, period_ns };
     timer_settime(ticker->timer, 0, &(struct itimerspec){ period, period }, NULL);
 }
 

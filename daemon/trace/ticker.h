@@ -13,4 +13,6 @@ struct ticker {
 
 MUST_USE bool ticker_create(struct ticker *ticker, struct error *err);
 void ticker_set(const struct ticker *ticker, bool on);
+/* On, at another rate. Less than a second. */
+void ticker_set_period(const struct ticker *ticker, long period_ns);
 void ticker_delete(struct ticker *ticker);

@@ -1,0 +1,36 @@
+/* Where to put slowdowns when there is no analysis: in the blocks of the program's own code that
+ * really execute once it is concurrent. One-shot breakpoints find them, first on functions and then
+ * on the blocks of each function that is called. */
+#pragma once
+
+#include "daemon/live/process.h"
+
+struct executed {
+    site_id site;
+    thread_id thread;  /* the first that came */
+    uint64_t arrivals; /* the most by one thread in one run, as far as is known */
+};
+
+struct blocks {
+    uint64_t random;
+    VEC(struct executed) sites;
+    struct map site_numbers; /* 1 + index */
+    struct map known;        /* blocks that have run */
+    struct map called;       /* functions that have */
+    struct map sampled;      /* modules whose functions are listed */
+    site_list functions;
+};
+
+void blocks_free(struct blocks *blocks);
+
+/* Sets breakpoints in the modules that have none yet, for the caller to flush. */
+void blocks_watch(struct blocks *blocks, struct live_code *code, bool has_started);
+/* The program has become concurrent, so from now on blocks count. */
+void blocks_start(struct blocks *blocks, struct live_code *code);
+/* One of the breakpoints was hit. */
+void blocks_note_hit(struct blocks *blocks, struct live_code *code, remote_addr address,
+                     thread_id thread, bool has_started);
+void blocks_note_arrivals(struct blocks *blocks, site_id site, uint64_t arrivals);
+
+/* Replaces the plan by a few random slowdowns, or none if no block is known. */
+void blocks_propose(struct blocks *blocks, enum pace pace, uint64_t max_stall_ns, struct plan *plan);

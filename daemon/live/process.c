@@ -1,0 +1,299 @@
+#include "daemon/live/process.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#define PAGE_DOWN(address) ((address) & ~(uint64_t)(RF_PAGE - 1))
+#define PAGE_UP(address) PAGE_DOWN((address) + RF_PAGE - 1)
+/* Far enough from a module's mirror to leave room for its neighbours', and well within a jump. */
+#define VENEER_DISTANCE 0x10000000
+#define VENEER_REACH 0x60000000
+
+static void code_release(struct live_code *code)
+{
+    if (!code || --code->users)
+        return;
+    patcher_free(code->patcher);
+    space_free(&code->space);
+    if (code->memory)
+        munmap(code->memory, COMMONS_CACHE_SIZE);
+    if (code->tables)
+        munmap(code->tables, sizeof *code->tables);
+    VEC_FREE(&code->mirrors);
+    VEC_FREE(&code->veneer_areas);
+    VEC_FREE(&code->wanted);
+    free(code);
+}
+
+struct process *process_new(pid_t pid, const struct process *parent)
+{
+    struct process *process = must_alloc(1, sizeof *process);
+    struct error ignored;
+    process->tracee.pid = pid;
+    if (parent && parent->code) {
+        process->code = parent->code;
+        process->code->users++;
+        /* The view stays empty: the parent may have been patched since the kernel copied it. */
+        if (!mappings_read(&process->mappings, &process->tracee, &ignored))
+            process->mappings.list.len = 0;
+    }
+    return process;
+}
+
+static void forget_program(struct process *process)
+{
+    code_release(TAKE_PTR(process->code));
+    VEC_FREE(&process->view.versions);
+    process->view.version = 0;
+    if (process->tracee.memory_fd > 0)
+        close(process->tracee.memory_fd);
+    process->tracee.memory_fd = 0;
+}
+
+void process_free(struct process *process)
+{
+    forget_program(process);
+    mappings_free(&process->mappings);
+    free(process);
+}
+
+/* With an `offset` of -1 the memory is anonymous. */
+static bool map_in(const struct task *task, remote_addr caller, struct extent extent, int protection,
+                   int64_t offset)
+{
+    struct user_regs_struct regs;
+    struct error ignored;
+    if (!tracee_get_registers(&task->tracee, &regs, &ignored))
+        return false;
+    regs.rip = caller;
+    regs.orig_rax = -1ULL;
+    regs.rax = SYS_mmap;
+    regs.rdi = extent.start;
+    regs.rsi = extent.end - extent.start;
+    regs.rdx = (unsigned)protection;
+    regs.r10 = MAP_FIXED_NOREPLACE | MAP_NORESERVE |
+               (offset < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED);
+    regs.r8 = RF_SHARED_FD;
+    regs.r9 = (uint64_t)MAX(offset, 0);
+    return (remote_addr)task_call(task, &regs) == extent.start;
+}
+
+static bool has_commons(const struct process *process, const struct commons *commons)
+{
+    AUTO_FREE char *path = must_format("/proc/%d/fd/%d", process->tracee.pid, RF_SHARED_FD);
+    struct stat theirs, ours;
+    return stat(path, &theirs) == 0 && fstat(commons->fd, &ours) == 0 &&
+           theirs.st_ino == ours.st_ino && theirs.st_dev == ours.st_dev;
+}
+
+/* Borrows the first instruction for one mmap. It loads the number itself, since the exec has yet to
+ * return its result. */
+static bool map_agent(struct process *process, const struct task *task)
+{
+    static const uint8_t call_mmap[] = { 0xb8, SYS_mmap, 0, 0, 0, 0x0f, 0x05, 0xcc };
+    uint8_t saved[sizeof call_mmap];
+    struct user_regs_struct regs;
+    struct error ignored;
+    const uint64_t code_segment_64 = 0x33;
+    if (!tracee_get_registers(&task->tracee, &regs, &ignored) || regs.cs != code_segment_64 ||
+        !tracee_read(&task->tracee, regs.rip, saved, sizeof saved) ||
+        !tracee_write(&process->tracee, regs.rip, call_mmap, sizeof call_mmap, &ignored))
+        return false;
+    bool mapped = map_in(task, regs.rip, (struct extent){ RF_BASE, RF_LIVE_SITES },
+                         PROT_READ | PROT_WRITE | PROT_EXEC, 0);
+    regs.rax = 0;
+    return tracee_write(&process->tracee, regs.rip, saved, sizeof saved, &ignored) &&
+           tracee_set_registers(&task->tracee, &regs, &ignored) && mapped;
+}
+
+bool process_begin_program(struct process *process, const struct task *task,
+                           struct commons *commons, struct error *err)
+{
+    forget_program(process);
+    struct live_code *code = process->code = must_alloc(1, sizeof *code);
+    code->users = 1;
+    code->may_jump = true;
+    void *tables = mmap(NULL, sizeof *code->tables, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (tables == MAP_FAILED)
+        return fail_errno(err, "reserving address space (see `racefuzz doctor`)");
+    madvise(tables, sizeof *code->tables, MADV_NOHUGEPAGE);
+    code->tables = tables;
+    uint64_t offset;
+    if (!(code->memory = commons_add_cache(commons, &offset, err)))
+        return false;
+    space_init(&code->space, code->memory + (RF_CACHE - RF_LIVE_SITES), code->tables,
+               &(struct rf_entries){ 0 });
+    code->space.cache.live_probe = commons_agent_entries()->probe;
+    code->patcher = patcher_new(&code->space);
+    if (!has_commons(process, commons) || !map_agent(process, task) ||
+        !map_in(task, commons_agent_entries()->call, (struct extent){ RF_LIVE_SITES, RF_MODULES },
+                PROT_READ | PROT_EXEC, (int64_t)offset))
+        munmap(TAKE_PTR(code->memory), COMMONS_CACHE_SIZE);
+    return true;
+}
+
+static bool overlaps_module(const struct space *space, const struct loaded *added)
+{
+    VEC_EACH(loaded, &space->modules)
+        if (loaded != added && loaded->start < added->end && added->start < loaded->end)
+            return true;
+    return false;
+}
+
+static void add_module(struct live_code *code, const struct module *module, remote_addr start)
+{
+    const struct image_segment *first = image_segment(module->image, 0);
+    if (!first)
+        return;
+    const struct loaded *loaded =
+        space_add_module(&code->space, module, start - PAGE_DOWN(first->address));
+    /* Code that takes the place of an unloaded library is left alone. */
+    if (loaded->start >= loaded->end || overlaps_module(&code->space, loaded)) {
+        code->space.modules.len--;
+        return;
+    }
+    uint64_t hook = image_is_loader(module->image) && code->memory
+                        ? image_symbol(module->image, "_dl_debug_state")
+                        : 0;
+    if (hook && !code->loader_hook) {
+        code->loader_hook = loaded->bias + hook;
+        code_pages_write(patcher_pages(code->patcher), loaded, code->loader_hook,
+                         &(uint8_t){ RF_TRAP_BYTE }, 1);
+    }
+}
+
+void process_find_modules(struct process *process, const struct task *task, struct catalog *catalog)
+{
+    struct error ignored;
+    if (!mappings_read(&process->mappings, &task->tracee, &ignored))
+        process->mappings.list.len = 0;
+    const struct mapping *first = NULL;
+    VEC_EACH(mapping, &process->mappings.list) {
+        if (mapping->path[0] == '/' && mapping->file_offset == 0)
+            first = mapping;
+        if (!mapping->is_executable || !first || strcmp(mapping->path, first->path) != 0 ||
+            cache_reaches(mapping->start) || space_module_at(&process->code->space, mapping->start))
+            continue;
+        const struct module *module = catalog_open(catalog, mapping->path, &ignored);
+        if (module)
+            add_module(process->code, module, first->start);
+    }
+}
+
+static bool add_mirror(struct live_code *code, const struct task *task, struct extent extent)
+{
+    if (!map_in(task, commons_agent_entries()->call, extent, PROT_READ | PROT_EXEC, -1))
+        return false;
+    VEC_PUSH(&code->mirrors, extent);
+    return true;
+}
+
+/* Where the room is taken, the module's patches stay traps. */
+static void give_mirror(struct live_code *code, const struct task *task, struct loaded *loaded)
+{
+    struct extent pads = { PAGE_DOWN(loaded->start + RF_MIRROR_SHIFT),
+                           PAGE_UP(loaded->end + RF_MIRROR_SHIFT + 16) };
+    if (!add_mirror(code, task, pads))
+        return;
+    VEC_EACH(area, &code->veneer_areas)
+        if (*area - pads.start + VENEER_REACH < 2 * (uint64_t)VENEER_REACH)
+            loaded->veneers = *area;
+    remote_addr area = pads.end + VENEER_DISTANCE;
+    if (!loaded->veneers && add_mirror(code, task, (struct extent){ area, area + RF_VENEER_SIZE }))
+        loaded->veneers = *VEC_PUSH(&code->veneer_areas, area);
+}
+
+static void want(struct live_code *code, const struct task *task, site_id site)
+{
+    bool was_wanted;
+    if (!site)
+        return;
+    VEC_EACH(loaded, &code->space.modules)
+        if (task && code->may_jump && loaded->module->index == site_module(site) && !loaded->veneers)
+            give_mirror(code, task, loaded);
+    patcher_want(code->patcher, site, false, &was_wanted);
+    VEC_PUSH(&code->wanted, site);
+}
+
+static void publish_site(struct live_code *code, site_id site)
+{
+    const struct loaded *loaded = space_module_of(&code->space, site);
+    struct insn insn;
+    if (!loaded || !loaded_decode(loaded, loaded->bias + site_offset(site), &insn))
+        return;
+    ((struct rf_live_site *)code->memory)[space_site_index(&code->space, site)] =
+        (struct rf_live_site){
+            .id = site,
+            .address = insn.address,
+            .passing = insn.is_site && insn.site.kind >= RF_SITE_MALLOC ? RF_LIVE_PASSES_UNSEEN
+                       : insn.flow == FLOW_NEXT                         ? RF_LIVE_PASSES_AFTER
+                                                                        : RF_LIVE_PASSES_AT_ONCE,
+        };
+}
+
+bool process_patch(struct process *process, const struct task *task, const struct plan *plan,
+                   struct error *err)
+{
+    struct live_code *code = process->code;
+    if (!code || !code->memory)
+        return true;
+    /* With jumps in place the plan never changes, and they must not be written again. */
+    for (size_t i = 0; !task && i < code->wanted.len; i++)
+        patcher_drop(code->patcher, code->wanted.items[i]);
+    code->wanted.len = 0;
+    VEC_EACH(slowdown, &plan->slowdowns) {
+        want(code, task, slowdown->at.site);
+        want(code, task, slowdown->other.site);
+    }
+    VEC_EACH(site, &code->wanted)
+        publish_site(code, *site);
+    if (!patcher_apply(code->patcher, err))
+        return false;
+    process_flush(process);
+    return true;
+}
+
+static bool has_page(void *context, remote_addr page)
+{
+    const struct process *process = context;
+    VEC_EACH(mirror, &process->code->mirrors)
+        if (page >= mirror->start && page < mirror->end)
+            return true;
+    const struct mapping *mapping = mappings_find(&process->mappings, page);
+    VEC_EACH(loaded, &process->code->space.modules)
+        if (mapping && page + RF_PAGE > loaded->start && page < loaded->end)
+            return mapping->is_executable &&
+                   strcmp(basename(mapping->path), image_name(loaded->module->image)) == 0;
+    return false;
+}
+
+static bool write_code(void *context, remote_addr to, const void *from, size_t len,
+                       struct error *err)
+{
+    return tracee_write(&((struct process *)context)->tracee, to, from, len, err);
+}
+
+void process_flush(struct process *process)
+{
+    struct error ignored;
+    struct code_writer writer = { process, has_page, write_code };
+    if (!code_pages_flush(patcher_pages(process->code->patcher), &process->view, &writer, &ignored))
+        process->view.version = 0;
+}
+
+bool process_leave_cache(const struct task *task, struct user_regs_struct *regs,
+                         bool only_if_borrowing)
+{
+    const struct live_code *code = task->process->code;
+    const struct origin *origin =
+        code && code->memory ? cache_origin(&code->space.cache, regs->rip) : NULL;
+    if (!origin || (only_if_borrowing && origin->borrowed == RF_NO_REGISTER))
+        return false;
+    regs->rip = origin->borrowed == ORIGIN_JUMPING ? task->record->target : origin->address;
+    if (origin->borrowed < RF_NO_REGISTER)
+        *tracee_register(regs, origin->borrowed) =
+            origin->borrowed == RF_RCX ? task->record->rcx : task->record->scratch;
+    return true;
+}
