@@ -59,7 +59,7 @@ static void watch_function(struct blocks *blocks, struct live_code *code,
 static void watch_module(struct blocks *blocks, struct live_code *code, const struct loaded *loaded,
                          bool has_started)
 {
-    if (!code->memory || image_is_runtime(loaded->module->image))
+    if (!code->memory || !code->is_perturbed || image_is_runtime(loaded->module->image))
         return;
     if (!(*map_slot(&blocks->sampled, loaded->module->index + 1))++)
         list_functions(blocks, loaded);

@@ -31,6 +31,7 @@ struct process *process_new(pid_t pid, const struct process *parent)
     struct process *process = must_alloc(1, sizeof *process);
     struct error ignored;
     process->tracee.pid = pid;
+    process->is_client = parent && parent->is_client;
     if (parent && parent->code) {
         process->code = parent->code;
         process->code->users++;
@@ -134,14 +135,6 @@ bool process_begin_program(struct process *process, const struct task *task,
     return true;
 }
 
-static bool overlaps_module(const struct space *space, const struct loaded *added)
-{
-    VEC_EACH(loaded, &space->modules)
-        if (loaded != added && loaded->start < added->end && added->start < loaded->end)
-            return true;
-    return false;
-}
-
 static void add_module(struct live_code *code, const struct module *module, remote_addr start)
 {
     const struct image_segment *first = image_segment(module->image, 0);
@@ -150,10 +143,8 @@ static void add_module(struct live_code *code, const struct module *module, remo
     const struct loaded *loaded =
         space_add_module(&code->space, module, start - PAGE_DOWN(first->address));
     /* Code that takes the place of an unloaded library is left alone. */
-    if (loaded->start >= loaded->end || overlaps_module(&code->space, loaded)) {
-        code->space.modules.len--;
+    if (!loaded)
         return;
-    }
     uint64_t hook = image_is_loader(module->image) && code->memory
                         ? image_symbol(module->image, "_dl_debug_state")
                         : 0;

@@ -24,7 +24,7 @@ struct live_code {
     site_list wanted;
     size_t modules_watched; /* for blocks */
     remote_addr loader_hook; /* the loader calls this when it has mapped a library */
-    bool may_jump;
+    bool may_jump, is_perturbed;
 };
 
 struct process {
@@ -33,6 +33,7 @@ struct process {
     struct code_view view;
     struct mappings mappings;
     uint64_t cpu_ns; /* as last read */
+    bool is_client;
 };
 
 struct process *process_new(pid_t pid, const struct process *parent);

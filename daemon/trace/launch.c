@@ -77,9 +77,13 @@ static bool wait_for_exec(struct tracee *tracee, const struct spawn *spawn, stru
 bool launch(struct tracee *tracee, const struct spawn *spawn, int shared_fd, struct error *err)
 {
     const struct sock_fprog *filter = filter_get(err);
+    return filter && launch_filtered(tracee, spawn, shared_fd, filter, err);
+}
+
+bool launch_filtered(struct tracee *tracee, const struct spawn *spawn, int shared_fd,
+                     const struct sock_fprog *filter, struct error *err)
+{
     int go[2];
-    if (!filter)
-        return false;
     if (pipe2(go, O_CLOEXEC) < 0)
         return fail_errno(err, "pipe");
     AUTO_CLOSE int go_read = go[0], go_write = go[1];

@@ -11,6 +11,8 @@ static struct mapping parse_line(char *line)
     mapping.end = strtoull(line + 1, &line, 16);
     mapping.is_private_writable = line[2] == 'w' && line[4] == 'p';
     mapping.is_shared_writable = line[2] == 'w' && line[4] == 's';
+    mapping.is_executable = line[3] == 'x';
+    mapping.file_offset = strtoull(line + 5, NULL, 16);
     for (int field = 0; field < 4; field++) {
         line += strspn(line, " ");
         line += strcspn(line, " ");
