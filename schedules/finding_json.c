@@ -88,7 +88,8 @@ json_t *finding_to_json(const struct finding *finding)
     json_put(json, "first_seconds", seconds_to_json(finding->first_seconds));
     json_put(json, "replays", rate_to_json(finding->tried, finding->reproduced));
     if (finding->live_tried)
-        json_put(json, "on_real_threads", rate_to_json(finding->live_tried, finding->live_reproduced));
+        json_put(json, "on_real_threads",
+                 rate_to_json(finding->live_tried, finding->live_reproduced));
     json_put(json, "engine", json_text(finding->pace == PACE_SERIAL ? "serial" : "live"));
     if (finding->pace != PACE_SERIAL)
         json_put(json, "pace", json_text(pace_names[finding->pace]));

@@ -1,12 +1,13 @@
-/* All that the daemon sees of the live agent, which delays real threads. Every process of a run maps
- * the same struct rf_live, and each thread finds its own record through %gs, which Linux programs
- * leave unused. The target can overwrite any of it, so the daemon checks what it reads. */
+/* All that the daemon sees of the live agent, which delays real threads. Every process of a run
+ * maps the same struct rf_live, and each thread finds its own record through %gs, which Linux
+ * programs leave unused. The target can overwrite any of it, so the daemon checks what it reads. */
 #pragma once
 
 #include "agent/abi.h"
 
 #define RF_LIVE_SHARED (RF_BASE + 0x10000)   /* struct rf_live, after the agent's code */
-#define RF_LIVE_SITES (RF_CACHE - 0x4000000) /* struct rf_live_site, by index; one table an exec */
+#define RF_LIVE_SITES (RF_CACHE - 0x4000000) /* struct rf_live_site, by index; one table an exec \
+                                              */
 
 #define RF_LIVE_MAX_SLOWDOWNS 128
 #define RF_LIVE_SIGHTINGS 64
@@ -71,7 +72,7 @@ struct rf_live_sighting {
 
 struct rf_live {
     uint64_t rounds_per_ms; /* of rf_live_spin() */
-    uint64_t slack_ns;      /* if not 0 the daemon ends waits, and this much later so does the agent */
+    uint64_t slack_ns; /* if not 0 the daemon ends waits, and this much later so does the agent */
     uint64_t tickets;
     uint32_t has_started; /* arrivals count */
     uint32_t repeats;     /* every arrival is due */

@@ -97,6 +97,16 @@ static void watch(struct hunt *hunt, thread_list *threads)
     }
 }
 
+struct setting campaign_first_setting(uint64_t seed)
+{
+    /* The date is today's, for programs that check certificates, and yet a seed repeats. */
+    return (struct setting){ .seed = seed,
+                             .epoch_s = (uint64_t)time(NULL) / DAY_S * DAY_S,
+                             .tick_ns = TICK_NS,
+                             .time_limit_ns = FIRST_TIME_LIMIT_NS,
+                             .cpu_features = subject_cpu_features() };
+}
+
 bool campaign_run(const struct target *target, const struct campaign_options *options,
                   const struct campaign_listener *listener, struct campaign_progress *result,
                   schedule_list *kept, struct error *err)
@@ -111,12 +121,7 @@ bool campaign_run(const struct target *target, const struct campaign_options *op
         .triage_lock = PTHREAD_MUTEX_INITIALIZER,
         .search = search_new(&(struct search_options){
             options->seed, target->max_stall_ns, options->max_preemptions, options->strategy }),
-        /* The date is today's, for programs that check certificates, and yet a seed repeats. */
-        .setting = { .seed = options->seed,
-                     .epoch_s = (uint64_t)time(NULL) / DAY_S * DAY_S,
-                     .tick_ns = TICK_NS,
-                     .time_limit_ns = FIRST_TIME_LIMIT_NS,
-                     .cpu_features = subject_cpu_features() },
+        .setting = campaign_first_setting(options->seed),
         .timeout_ns = target->timeout_ns ? MIN(target->timeout_ns, NO_TIMEOUT_NS) : NO_TIMEOUT_NS,
         /* What it prepares is for one run at a time. */
         .needs_one_worker = target->setup,

@@ -17,7 +17,13 @@ struct campaign_options {
     uint64_t started_ns;        /* os_now_ns() at racefuzz's own start */
 };
 
+/* Why the serial engine could not go on, where the live engine can. */
+enum loss { LOSS_NONE, LOSS_OF_CONTROL, LOSS_TO_OUTSIDE };
+
 struct campaign_progress {
+    bool is_live, has_served; /* on the live engine; under outside traffic */
+    enum loss loss;
+    uint64_t blocks; /* that the live engine has seen execute */
     uint64_t runs;
     double seconds;
     uint32_t findings;
@@ -55,3 +61,5 @@ MUST_USE bool campaign_run(const struct target *target, const struct campaign_op
                            const struct campaign_listener *listener,
                            struct campaign_progress *result, schedule_list *kept,
                            struct error *err);
+/* What a search's schedules start from. */
+struct setting campaign_first_setting(uint64_t seed);

@@ -225,11 +225,11 @@ bool confirm_understand(const struct bench *bench, struct suspicion *suspicion, 
                                    &suspicion->finding, &suspicion->race, err);
 }
 
-static bool refuse_plain_failure(const struct bench *bench, const struct failure *failure,
-                                 struct error *err)
+bool confirm_refuse_plain_failure(const struct subject *subject, const struct workspace *workspace,
+                                  uint64_t timeout_ns, const atomic_bool *cancel,
+                                  const struct failure *failure, struct error *err)
 {
-    const struct engine *engine = bench->engine;
-    const struct target *target = engine->subject->target;
+    const struct target *target = subject->target;
     uint64_t deadline_ns = os_now_ns() + PLAIN_RUNS_NS;
     if (target->client)
         return fail(err, "%s and its client fail with no slowdown at all: %s",
@@ -237,8 +237,7 @@ static bool refuse_plain_failure(const struct bench *bench, const struct failure
     for (int i = 0; i < PLAIN_RUNS && (i == 0 || os_now_ns() < deadline_ns); i++) {
         AUTO_FREE char *complaint = NULL;
         int status;
-        if (!shell_run_plainly(engine->subject, &engine->workspace, bench->timeout_ns,
-                               engine->cancel, &status, &complaint, err))
+        if (!shell_run_plainly(subject, workspace, timeout_ns, cancel, &status, &complaint, err))
             return false;
         if (status < 0 || (target->ok_exit[status] && !complaint))
             return true;
@@ -271,7 +270,7 @@ static bool measure_replays(const struct bench *fresh, struct suspicion *suspici
     return true;
 }
 
-static void name_finding(struct finding *finding, const struct target *target)
+void confirm_name_finding(struct finding *finding, const struct target *target)
 {
     uint64_t hash =
         mix_bytes(finding->signature, basename(target->path), strlen(basename(target->path)));
@@ -297,7 +296,7 @@ static void assemble(const struct bench *bench, struct suspicion *suspicion)
     finding->summary = must_strdup(failure->summary);
     VEC_ASSIGN(&finding->threads, &failure->threads);
     failure->threads.len = 0;
-    name_finding(finding, subject->target);
+    confirm_name_finding(finding, subject->target);
 }
 
 bool confirm_complete(const struct bench *bench, struct suspicion *suspicion,
@@ -306,7 +305,8 @@ bool confirm_complete(const struct bench *bench, struct suspicion *suspicion,
     const struct failure *failure = &suspicion->failure;
     bool may_be_normal = failure->kind == FAILURE_EXIT || failure->kind == FAILURE_CHECK;
     if (may_be_normal && !suspicion->plan.slowdowns.len &&
-        !refuse_plain_failure(bench, failure, err))
+        !confirm_refuse_plain_failure(bench->engine->subject, &bench->engine->workspace,
+                                      bench->timeout_ns, bench->engine->cancel, failure, err))
         return false;
     AUTO(engine_cleanup) struct engine *engine = fresh_engine(bench, err);
     struct bench fresh = with_engine(bench, engine);

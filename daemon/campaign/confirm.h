@@ -27,3 +27,11 @@ MUST_USE bool confirm_understand(const struct bench *bench, struct suspicion *su
 MUST_USE bool confirm_complete(const struct bench *bench, struct suspicion *suspicion,
                                enum confirmation *outcome, struct error *err);
 void suspicion_free(struct suspicion *suspicion);
+
+/* For either engine. Fails unless a plain run of the program can pass. */
+MUST_USE bool confirm_refuse_plain_failure(const struct subject *subject,
+                                           const struct workspace *workspace, uint64_t timeout_ns,
+                                           const atomic_bool *cancel, const struct failure *failure,
+                                           struct error *err);
+/* Gives a finding that is otherwise complete its id. */
+void confirm_name_finding(struct finding *finding, const struct target *target);

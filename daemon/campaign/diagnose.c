@@ -103,17 +103,17 @@ static const char *verb_of(unsigned access)
     return access & RF_WRITE ? "writing" : access & RF_READ ? "reading" : "at";
 }
 
-static unsigned faulting_access(const struct engine *engine)
+static unsigned faulting_access(const struct death *death)
 {
-    remote_addr rip = engine->guest.arena.bulk->threads[0].regs.rip;
-    const struct loaded *loaded = space_module_at(&engine->guest.space, rip);
+    remote_addr rip = death->rip;
+    const struct loaded *loaded = death->space ? space_module_at(death->space, rip) : NULL;
     struct insn insn;
     return loaded && loaded_decode(loaded, rip, &insn) && insn.site.kind == RF_SITE_ACCESS
                ? insn.site.access
                : 0;
 }
 
-static char *describe_signal(const struct engine *engine, const struct rf_ending *ending)
+static char *describe_signal(const struct death *death, const struct rf_ending *ending)
 {
     const char *known = sigabbrev_np((int)ending->code);
     AUTO_FREE char *name =
@@ -122,12 +122,12 @@ static char *describe_signal(const struct engine *engine, const struct rf_ending
         return TAKE_PTR(name);
     if (ending->detail == SI_KERNEL)
         return must_format("%s through a wild pointer", name);
-    if (ending->address == engine->guest.arena.bulk->threads[0].regs.rip)
+    if (ending->address == death->rip)
         return must_format("%s jumping to 0x%lx", name, ending->address);
-    return must_format("%s %s 0x%lx", name, verb_of(faulting_access(engine)), ending->address);
+    return must_format("%s %s 0x%lx", name, verb_of(faulting_access(death)), ending->address);
 }
 
-static enum failure_kind kind_of_signal(uint32_t number)
+enum failure_kind diagnose_kind_of_signal(uint32_t number)
 {
     if (number == SIGABRT)
         return FAILURE_ASSERT;
@@ -136,17 +136,17 @@ static enum failure_kind kind_of_signal(uint32_t number)
     return is_fault ? FAILURE_CRASH : FAILURE_EXIT;
 }
 
-static void diagnose_death(const struct engine *engine, struct failure *failure, bool by_signal)
+void diagnose_death(struct failure *failure, const struct death *death, const char *errors)
 {
     uint32_t code = failure->ending.code;
-    AUTO_FREE char *errors = readout_tail(engine, 1);
+    bool by_signal = death->by_signal;
     AUTO_FREE char *place = where(failure);
     struct last_words words = last_words_find(errors);
     AUTO_FREE char *message = words.message;
     bool words_apply = by_signal ? code == SIGABRT
                                  : words.kind == FAILURE_SANITIZER ||
                                        (words.kind == FAILURE_ASSERT && code == RUST_PANIC_STATUS);
-    failure->kind = by_signal ? kind_of_signal(code) : FAILURE_EXIT;
+    failure->kind = by_signal ? diagnose_kind_of_signal(code) : FAILURE_EXIT;
     failure->signature = mix_in(
         code, failure->threads.len ? diagnose_hash_place(&failure->threads.items[0].stack) : 0);
     if (message && words_apply) {
@@ -156,15 +156,25 @@ static void diagnose_death(const struct engine *engine, struct failure *failure,
         failure->summary = must_format("%.*s%s", (int)len - (message[len - 1] == '.'), message,
                                        by_signal ? place : "");
     } else if (by_signal) {
-        AUTO_FREE char *what = describe_signal(engine, &failure->ending);
+        AUTO_FREE char *what = describe_signal(death, &failure->ending);
         failure->summary = must_format("%s%s", what, place);
     } else {
         AUTO_FREE char *line = output_last_line((struct output){ errors, strlen(errors) });
         failure->summary =
-            must_format("%sexit status %u%s%s",
-                        engine_last_result(engine)->end == RF_END_CLIENT ? "the client's " : "",
-                        code, *line ? ": " : "", line);
+            must_format("%sexit status %u%s%s", death->is_client ? "the client's " : "", code,
+                        *line ? ": " : "", line);
     }
+}
+
+static void diagnose_end(const struct engine *engine, struct failure *failure)
+{
+    uint32_t end = engine_last_result(engine)->end;
+    AUTO_FREE char *errors = readout_tail(engine, 1);
+    struct death death = { .by_signal = end == RF_END_SIGNAL,
+                           .is_client = end == RF_END_CLIENT,
+                           .rip = engine->guest.arena.bulk->threads[0].regs.rip,
+                           .space = &engine->guest.space };
+    diagnose_death(failure, &death, errors);
 }
 
 static void diagnose_misuse(const struct engine *engine, struct failure *failure)
@@ -209,10 +219,15 @@ static int compare_stuck(const void *left, const void *right)
     return COMPARE(stuck_rank(a), stuck_rank(b)) ?: COMPARE(a->thread, b->thread);
 }
 
-static void diagnose_stuck(struct failure *failure, enum failure_kind kind)
+void diagnose_order_stuck(struct failure *failure)
+{
+    VEC_SORT(&failure->threads, compare_stuck);
+}
+
+void diagnose_stuck(struct failure *failure, enum failure_kind kind)
 {
     failure->kind = kind;
-    VEC_SORT(&failure->threads, compare_stuck);
+    diagnose_order_stuck(failure);
     if (!failure->threads.len) {
         failure->summary = must_strdup("no thread can go on");
         return;
@@ -250,6 +265,14 @@ static bool diagnose_output(struct engine *engine, struct failure *failure, stru
     return true;
 }
 
+void diagnose_settle(struct failure *failure, uint64_t stall_ns, uint64_t max_stall_ns)
+{
+    failure->signature = mix_in(failure->kind, failure->signature);
+    bool may_be_watchdog = failure->kind == FAILURE_ASSERT || failure->kind == FAILURE_EXIT ||
+                           failure->kind == FAILURE_CHECK;
+    failure->is_over_stall = may_be_watchdog && stall_ns > max_stall_ns;
+}
+
 bool diagnose(struct engine *engine, struct inspector *inspector, struct failure *failure,
               struct error *err)
 {
@@ -273,12 +296,9 @@ bool diagnose(struct engine *engine, struct inspector *inspector, struct failure
         else if (result->end == RF_END_HEAP)
             diagnose_misuse(engine, failure);
         else
-            diagnose_death(engine, failure, result->end == RF_END_SIGNAL);
+            diagnose_end(engine, failure);
     }
-    failure->signature = mix_in(failure->kind, failure->signature);
-    bool may_be_watchdog = failure->kind == FAILURE_ASSERT || failure->kind == FAILURE_EXIT ||
-                           failure->kind == FAILURE_CHECK;
-    failure->is_over_stall = may_be_watchdog && result->stall_ns > target->max_stall_ns;
+    diagnose_settle(failure, result->stall_ns, target->max_stall_ns);
     return true;
 }
 

@@ -27,3 +27,21 @@ void failure_free(struct failure *failure);
 
 /* The same for the same place in the source, whatever the build's addresses. */
 uint64_t diagnose_hash_place(const call_stack *stack);
+
+/* The steps of a diagnosis that are the same on either engine. */
+
+struct death {
+    bool by_signal, is_client;
+    remote_addr rip;           /* of the thread that ended the process */
+    const struct space *space; /* or NULL, if that is not known */
+};
+
+/* `failure` has its ending and its first thread; `errors` is the end of standard error. */
+void diagnose_death(struct failure *failure, const struct death *death, const char *errors);
+/* `failure` has all its threads. Both put the most telling first. */
+void diagnose_stuck(struct failure *failure, enum failure_kind kind);
+void diagnose_order_stuck(struct failure *failure);
+/* The last step, but for a timeout: completes the signature and applies --max-stall. */
+void diagnose_settle(struct failure *failure, uint64_t stall_ns, uint64_t max_stall_ns);
+/* FAILURE_EXIT for one that is no crash. */
+enum failure_kind diagnose_kind_of_signal(uint32_t number);

@@ -143,8 +143,7 @@ static void explain_hold(const struct telling *telling, const struct plan *plan,
     VEC_PUSH(&finding->slowdowns, slowdown);
 }
 
-/* The steps end with the threads that are stuck, or the one that failed. */
-static void add_last_steps(const struct failure *failure, struct finding *finding)
+void explain_add_last_steps(const struct failure *failure, struct finding *finding)
 {
     bool is_stuck = failure->kind == FAILURE_DEADLOCK || failure->kind == FAILURE_HANG;
     for (size_t i = 0; i < MIN(failure->threads.len, is_stuck ? 3 : 1); i++) {
@@ -183,7 +182,7 @@ bool explain(const struct bench *bench, const struct plan *plan, const struct tr
         explain_hold(&telling, plan, hold, failure, finding, race);
     for (size_t i = 0; i < story.moments.len; i++)
         VEC_PUSH(&finding->steps, place_of(&telling, plan, i));
-    add_last_steps(failure, finding);
+    explain_add_last_steps(failure, finding);
     return true;
 }
 

@@ -12,11 +12,13 @@ void hunt_end(struct hunt *hunt)
     pthread_mutex_unlock(&hunt->lock);
 }
 
-void hunt_fail(struct hunt *hunt, const struct error *err)
+void hunt_fail(struct hunt *hunt, enum loss loss, const struct error *err)
 {
     pthread_mutex_lock(&hunt->lock);
-    if (!hunt->failed)
+    if (!hunt->failed) {
         hunt->error = *err;
+        hunt->progress.loss = loss;
+    }
     hunt->failed = true;
     pthread_mutex_unlock(&hunt->lock);
     hunt_end(hunt);

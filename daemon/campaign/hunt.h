@@ -48,7 +48,7 @@ static inline double hunt_seconds(const struct hunt *hunt)
 
 /* These take the lock. */
 void hunt_end(struct hunt *hunt);
-void hunt_fail(struct hunt *hunt, const struct error *err);
+void hunt_fail(struct hunt *hunt, enum loss loss, const struct error *err);
 PRINTF_LIKE(2) void hunt_note(struct hunt *hunt, const char *format, ...);
 /* Goes over to a slower way of restarting, and says why. */
 void hunt_distrust(struct hunt *hunt, enum restart slower, const char *why);

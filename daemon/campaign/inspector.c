@@ -22,21 +22,27 @@ static bool read_memory(void *context, remote_addr from, void *to, size_t len)
     return context && tracee_read(context, from, to, len);
 }
 
-void inspector_unwind(struct inspector *inspector, const struct engine *engine, size_t index,
-                      call_stack *stack)
+void inspector_unwind_registers(struct debuginfo *info, const struct rf_regs *regs,
+                                const struct memory_reader *memory, call_stack *stack)
 {
     static const uint8_t dwarf_order[] = { RF_RAX, RF_RDX, RF_RCX, RF_RBX, RF_RSI, RF_RDI,
                                            RF_RBP, RF_RSP, RF_R8,  RF_R9,  RF_R10, RF_R11,
                                            RF_R12, RF_R13, RF_R14, RF_R15 };
-    const struct rf_regs regs = engine->guest.arena.bulk->threads[index].regs;
-    struct dwarf_registers registers = { .value[COUNT_OF(dwarf_order)] = regs.rip };
+    struct dwarf_registers registers = { .value[COUNT_OF(dwarf_order)] = regs->rip };
     for (size_t i = 0; i < COUNT_OF(dwarf_order); i++)
-        registers.value[i] = regs.r[dwarf_order[i]];
+        registers.value[i] = regs->r[dwarf_order[i]];
+    debuginfo_unwind(info, &registers, memory, stack);
+}
+
+void inspector_unwind(struct inspector *inspector, const struct engine *engine, size_t index,
+                      call_stack *stack)
+{
+    const struct rf_regs regs = engine->guest.arena.bulk->threads[index].regs;
     struct memory_reader memory = { (void *)guest_find(
                                         &engine->guest,
                                         (pid_t)engine->guest.arena.bulk->threads[index].real_pid),
                                     read_memory };
-    debuginfo_unwind(info_for(inspector, engine), &registers, &memory, stack);
+    inspector_unwind_registers(info_for(inspector, engine), &regs, &memory, stack);
 }
 
 void inspector_locate(struct inspector *inspector, const struct engine *engine, site_id site,

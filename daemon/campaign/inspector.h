@@ -11,6 +11,9 @@ struct inspector {
 
 void inspector_free(struct inspector *inspector);
 
+/* For any engine. */
+void inspector_unwind_registers(struct debuginfo *info, const struct rf_regs *regs,
+                                const struct memory_reader *memory, call_stack *stack);
 /* Entry `index` of rf_bulk.threads. */
 void inspector_unwind(struct inspector *inspector, const struct engine *engine, size_t index,
                       call_stack *stack);

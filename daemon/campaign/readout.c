@@ -173,9 +173,9 @@ bool readout_refusal(const struct engine *engine, struct error *err)
         return fail(err, "%s has more processes than racefuzz can follow (%d at once)", program,
                     RF_MAX_PROCESSES);
     case RF_WAITS_OUTSIDE:
-        return fail(err,
-                    "%s waits on a socket for another process, which racefuzz does not support",
-                    program);
+        return fail(
+            err, "%s waits on a socket for another process, which the serial engine cannot control",
+            program);
     case RF_TOO_MANY_THREADS:
         return fail(err, "%s has more threads than racefuzz can follow (%d at once)", program,
                     RF_MAX_THREADS);

@@ -4,8 +4,7 @@
 
 #define DEFAULT_TIMEOUT_NS 60000000000
 
-/* The first of the schedule's modules that the run never loaded, or NULL. */
-static const struct module_name *missing_module(const struct subject *subject,
+const struct module_name *replay_missing_module(const struct subject *subject,
                                                 const struct schedule *schedule)
 {
     for (uint32_t i = 0; i < schedule->modules.len; i++)
@@ -18,7 +17,7 @@ static void say_what_happened(const struct engine *engine, const struct finding 
                               const struct failure *failure, struct replay_result *result)
 {
     const struct schedule *schedule = &finding->schedule;
-    const struct module_name *missing = missing_module(engine->subject, schedule);
+    const struct module_name *missing = replay_missing_module(engine->subject, schedule);
     bool held_nothing = engine->finished && schedule->plan.slowdowns.len &&
                         !engine_last_result(engine)->holds_begun;
     result->applies = result->reproduced || !(missing || held_nothing);

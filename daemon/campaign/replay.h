@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "daemon/campaign/subject.h"
 #include "schedules/finding.h"
 
 struct replay_result {
@@ -16,3 +17,6 @@ struct replay_result {
 /* `target` is the finding's own, or a copy that names a moved program. */
 MUST_USE bool replay_run(const struct finding *finding, const struct target *target, uint32_t times,
                          const atomic_bool *stop, struct replay_result *result, struct error *err);
+/* The first of the schedule's modules that no run has loaded, or NULL. */
+const struct module_name *replay_missing_module(const struct subject *subject,
+                                                const struct schedule *schedule);

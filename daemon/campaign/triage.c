@@ -1,5 +1,7 @@
 #include "daemon/campaign/triage.h"
 
+#include "daemon/live/live_finding.h"
+
 /* A failure at a known place may still come from another race. Finding out gets this much time
  * outright, and then this share of the search. */
 #define FREE_TRIAGE_NS 500000000
@@ -60,6 +62,11 @@ static void count_unconfirmed(struct hunt *hunt, const struct failure *failure,
 
 static bool announce(struct hunt *hunt, struct suspicion *suspicion, struct error *err)
 {
+    /* On real threads nothing keeps the program's files and ports from anyone else's. */
+    if (!hunt->needs_one_worker && !hunt->subject.target->client &&
+        !hunt->subject.target->network_host)
+        live_finding_give_opinion(&suspicion->finding, &hunt->subject, &suspicion->plan,
+                                  hunt->listener->stop);
     VEC_PUSH(&hunt->bugs, (struct known_bug){ suspicion->failure.signature, suspicion->race });
     suspicion->race = (struct map){ 0 };
     pthread_mutex_lock(&hunt->lock);

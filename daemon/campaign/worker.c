@@ -4,6 +4,7 @@
 #include "daemon/campaign/repeat_check.h"
 #include "daemon/campaign/seeds.h"
 #include "daemon/campaign/triage.h"
+#include "daemon/live/scout.h"
 
 #define MAX_JOBS 256
 /* A batch is about this much work: long enough to hide the stop between batches, and short enough
@@ -365,7 +366,7 @@ void worker_run(struct hunt *hunt, bool is_first)
     struct error err;
     worker->hunt = hunt;
     if (!work(worker, is_first, &err))
-        hunt_fail(hunt, &err);
+        hunt_fail(hunt, scout_loss(worker->engine), &err);
     else if (is_first || !hunt->needs_one_worker)
         hunt_end(hunt);
 }

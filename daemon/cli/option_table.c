@@ -84,17 +84,9 @@ static bool as_choice(const struct option_row *row, const char *text, void *memb
     return fail(err, "unknown %s '%.80s'; choose from: %s", row->name, text, choices);
 }
 
-static bool as_engine(const struct option_row *row, const char *text, void *member,
-                      struct error *err)
-{
-    if (strcmp(text, "live") == 0)
-        return fail(err, "this version has no live engine, only 'serial'");
-    return as_choice(row, text, member, err);
-}
-
 static const char *engine_name(size_t index)
 {
-    return index == 0 ? "serial" : NULL;
+    return index == 0 ? "serial" : index == 1 ? "live" : NULL;
 }
 
 static const char *network_name(size_t index)
@@ -120,9 +112,9 @@ static const struct option_row rows[] = {
       .help = "use only this search strategy" },
     { "preemptions", "N", FOR_RUN, INTO(preemptions, as_number), .max = 100, .initial = "3",
       .help = "the bound at which --strategy bounded ends" },
-    { "engine", "NAME", FOR_RUN | FOR_REPLAY, INTO(engine, as_engine), .choice = engine_name,
-      .initial = "serial",
-      .help = "how schedules are carried out" },
+    { "engine", "NAME", FOR_RUN | FOR_REPLAY, INTO(engine, as_choice), .choice = engine_name,
+      .help = "how schedules are carried out (default: serial while it can; for replay, the "
+              "finding's own)" },
     { "client", "CMD", FOR_RUN, INTO(client, as_text),
       .help = "shell command started once the program listens, under the same scheduler; "
               "its failure is a finding" },

@@ -6,8 +6,10 @@
 #include "daemon/cli/command.h"
 #include "daemon/cli/program.h"
 #include "daemon/cli/signals.h"
+#include "daemon/live/live_replay.h"
 #include "daemon/report/report.h"
 #include "schedules/finding_json.h"
+#include "schedules/json_field.h"
 
 static bool locate_program(struct target *target, char *const *moved, struct error *err)
 {
@@ -98,10 +100,19 @@ bool replay_command(const struct invocation *call, enum exit_status *status, str
     terminal_newline(call->status);
     terminal_flush(call->status);
     struct replay_result result = { 0 };
-    if (!replay_run(&finding, &target, options->times, signals_catch_stop(), &result, err))
+    bool is_live =
+        options->engine ? strcmp(options->engine, "live") == 0 : finding.pace != PACE_SERIAL;
+    if (is_live && finding.pace == PACE_SERVED) {
+        terminal_line(call->status, STYLE_WARNING,
+                      "note: it failed under outside traffic; send that again now");
+        terminal_flush(call->status);
+    }
+    if (!(is_live ? live_replay_run : replay_run)(&finding, &target, options->times,
+                                                  signals_catch_stop(), &result, err))
         return false;
 
     json_auto_t *json = outcome_to_json(&finding, &result);
+    json_put(json, "engine", json_text(is_live ? "live" : "serial"));
     bool written = json_file_write(call->json, json, err);
     print_outcome(call->report, &finding, &result);
     if (result.reproduced > 0)

@@ -7,6 +7,7 @@
 #include "daemon/cli/command.h"
 #include "daemon/cli/program.h"
 #include "daemon/cli/signals.h"
+#include "daemon/live/live_search.h"
 #include "daemon/report/progress.h"
 #include "daemon/report/report.h"
 #include "schedules/finding_json.h"
@@ -92,6 +93,23 @@ static char *schedule_key(const struct target *target)
     return must_format("%016lx %s", hash, target->path);
 }
 
+/* With no `engine` named, the live one takes over where the serial one loses control. */
+static bool run_on_engines(const char *engine, const struct target *target,
+                           const struct campaign_options *campaign,
+                           const struct campaign_listener *listener,
+                           struct campaign_progress *result, schedule_list *kept, struct error *err)
+{
+    if (!engine || strcmp(engine, "live") != 0) {
+        if (campaign_run(target, campaign, listener, result, kept, err))
+            return true;
+        if (engine || result->loss == LOSS_NONE)
+            return false;
+        AUTO_FREE char *note = must_format("%s; going on with the live engine", err->text);
+        listener->on_note(listener->context, note);
+    }
+    return live_search_run(target, campaign, listener, result, err);
+}
+
 static bool search(struct audience *audience, const struct target *target,
                    struct campaign_progress *result, struct error *err)
 {
@@ -119,7 +137,8 @@ static bool search(struct audience *audience, const struct target *target,
         .on_note = on_note,
         .stop = signals_catch_stop(),
     };
-    bool searched = campaign_run(target, &campaign, &listener, result, &kept, err);
+    bool searched =
+        run_on_engines(options->engine, target, &campaign, &listener, result, &kept, err);
     progress_line_clear(&audience->line);
     return searched && (!kept.len || corpus_replace_schedules(audience->corpus, key, &kept, err));
 }
@@ -127,7 +146,7 @@ static bool search(struct audience *audience, const struct target *target,
 static bool write_json(const struct audience *audience, const struct campaign_progress *result,
                        struct error *err)
 {
-    json_auto_t *json = json_pack("{ss}", "engine", audience->call->options->engine);
+    json_auto_t *json = json_pack("{ss}", "engine", result->is_live ? "live" : "serial");
     json_object_update_new(json, progress_to_json(result));
     json_object_set(json, "findings", audience->findings);
     return json_file_write(audience->call->json, json, err);

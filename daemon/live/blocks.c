@@ -91,7 +91,8 @@ static void add_block(struct blocks *blocks, const struct loaded *loaded, remote
 {
     struct insn insn = { .flow = FLOW_NEXT };
     remote_addr at = start;
-    for (int i = 0; i < MAX_BLOCK_INSNS && insn.flow == FLOW_NEXT && loaded_decode(loaded, at, &insn);
+    for (int i = 0;
+         i < MAX_BLOCK_INSNS && insn.flow == FLOW_NEXT && loaded_decode(loaded, at, &insn);
          i++, at = insn_end(&insn)) {
         bool is_shared_access =
             insn.is_site && insn.site.kind == RF_SITE_ACCESS && insn.site.base != RF_RSP;

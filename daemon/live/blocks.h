@@ -33,4 +33,5 @@ void blocks_note_hit(struct blocks *blocks, struct live_code *code, remote_addr 
 void blocks_note_arrivals(struct blocks *blocks, site_id site, uint64_t arrivals);
 
 /* Replaces the plan by a few random slowdowns, or none if no block is known. */
-void blocks_propose(struct blocks *blocks, enum pace pace, uint64_t max_stall_ns, struct plan *plan);
+void blocks_propose(struct blocks *blocks, enum pace pace, uint64_t max_stall_ns,
+                    struct plan *plan);

@@ -119,7 +119,8 @@ struct rf_live_thread *commons_take_record(struct commons *commons, thread_id id
                          ? commons->free_records.items[--commons->free_records.len]
                          : commons->records++;
     struct rf_live_thread *record = &commons->live->threads[index];
-    *record = (struct rf_live_thread){ .address = commons_record_address(commons, record), .id = id };
+    *record =
+        (struct rf_live_thread){ .address = commons_record_address(commons, record), .id = id };
     commons->live->thread_count = commons->records;
     return record;
 }

@@ -12,8 +12,17 @@
 #define MAX_MESSAGES 1024 /* UIO_MAXIOV */
 
 static const int always_stop[] = {
-    SYS_kill,   SYS_tkill, SYS_tgkill,    SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_pidfd_send_signal,
-    SYS_listen, SYS_alarm, SYS_setitimer, SYS_timer_create,    SYS_timerfd_create,
+    SYS_kill,
+    SYS_tkill,
+    SYS_tgkill,
+    SYS_rt_sigqueueinfo,
+    SYS_rt_tgsigqueueinfo,
+    SYS_pidfd_send_signal,
+    SYS_listen,
+    SYS_alarm,
+    SYS_setitimer,
+    SYS_timer_create,
+    SYS_timerfd_create,
 };
 static const int name_a_peer[] = { SYS_connect, SYS_sendmsg, SYS_sendmmsg };
 
@@ -97,7 +106,8 @@ static int judge_peer(const struct tracee *thread, remote_addr address, uint64_t
         return 0;
     char text[INET6_ADDRSTRLEN] = "";
     inet_ntop(family, family == AF_INET ? (const void *)&peer.v4.sin_addr : v6, text, sizeof text);
-    error_set(why, "the program tried to reach %s, and was refused; --network host allows that", text);
+    error_set(why, "the program tried to reach %s, and was refused; --network host allows that",
+              text);
     return ENETUNREACH;
 }
 
@@ -106,8 +116,9 @@ static int judge_messages(const struct tracee *thread, remote_addr first, uint32
 {
     struct msghdr message;
     int refusal = 0;
-    for (uint32_t i = 0; !refusal && i < MIN(count, MAX_MESSAGES) &&
-                         tracee_read(thread, first + i * sizeof(struct mmsghdr), &message, sizeof message);
+    for (uint32_t i = 0;
+         !refusal && i < MIN(count, MAX_MESSAGES) &&
+         tracee_read(thread, first + i * sizeof(struct mmsghdr), &message, sizeof message);
          i++)
         refusal = judge_peer(thread, (remote_addr)message.msg_name, message.msg_namelen, why);
     return refusal;

@@ -1,6 +1,6 @@
-/* The live engine's seccomp filter. Nothing is emulated: a few calls stop so that the supervisor can
- * take note of them, or refuse those that would reach outside the run. It guards against accidents,
- * not against a hostile program. */
+/* The live engine's seccomp filter. Nothing is emulated: a few calls stop so that the supervisor
+ * can take note of them, or refuse those that would reach outside the run. It guards against
+ * accidents, not against a hostile program. */
 #pragma once
 
 #include <linux/filter.h>

@@ -51,9 +51,10 @@ static void name_listeners(struct live_run *run)
 {
     for (size_t i = run->listeners.len; i-- > 0;) {
         struct listener *listener = &run->listeners.items[i];
-        char *address = run->order->pace == PACE_SERVED
-                            ? fence_name_socket(&(struct tracee){ .pid = listener->thread }, listener->fd)
-                            : NULL;
+        char *address =
+            run->order->pace == PACE_SERVED
+                ? fence_name_socket(&(struct tracee){ .pid = listener->thread }, listener->fd)
+                : NULL;
         if (address)
             VEC_PUSH(&run->addresses, address);
         /* The call may not have been made yet. */
@@ -66,7 +67,8 @@ static void drop_old_output(int fd)
 {
     struct stat status;
     if (fstat(fd, &status) == 0 && status.st_size > KEPT_OUTPUT_BYTES)
-        fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, status.st_size - KEPT_OUTPUT_BYTES);
+        fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                  status.st_size - KEPT_OUTPUT_BYTES);
 }
 
 static bool change_plan(struct live_run *run, struct error *err)
@@ -111,7 +113,8 @@ static bool look(struct live_run *run, struct error *err)
     name_listeners(run);
     if (order->on_tick && order->on_tick(order->context, run) && !change_plan(run, err))
         return false;
-    if (atomic_load(run->engine->cancel) || (order->deadline_ns && os_now_ns() > order->deadline_ns))
+    if (atomic_load(run->engine->cancel) ||
+        (order->deadline_ns && os_now_ns() > order->deadline_ns))
         outcome->end = LIVE_CANCELLED;
     else if (state == PACING_DEADLOCKED)
         verdict_on_stuck(run, FAILURE_DEADLOCK);
@@ -191,7 +194,9 @@ bool live_engine_run(struct live_engine *engine, const struct live_order *order,
 {
     live_outcome_free(outcome);
     AUTO(run_cleanup)
-    struct live_run run = { .engine = engine, .order = order, .outcome = outcome, .streams = { -1, -1 } };
+    struct live_run run = {
+        .engine = engine, .order = order, .outcome = outcome, .streams = { -1, -1 }
+    };
     if (!prepare(&run, err))
         return false;
     /* On a thread of its own, since the caller may be tracing a serial engine's processes. */
@@ -202,7 +207,8 @@ bool live_engine_run(struct live_engine *engine, const struct live_order *order,
     pthread_join(thread, NULL);
     const struct rf_live *live = run.commons.live;
     outcome->holds_begun = live->holds_begun;
-    for (size_t i = 0; order->blocks && i < MIN(order->plan->slowdowns.len, RF_LIVE_MAX_SLOWDOWNS); i++)
+    for (size_t i = 0; order->blocks && i < MIN(order->plan->slowdowns.len, RF_LIVE_MAX_SLOWDOWNS);
+         i++)
         blocks_note_arrivals(order->blocks, order->plan->slowdowns.items[i].at.site,
                              (uint32_t)live->slowdowns[i].most_arrivals);
     return errand.ok && verdict_conclude(&run, err);

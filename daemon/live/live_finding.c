@@ -74,7 +74,8 @@ static bool is_really_hung(struct rerun *work, const struct plan *plan)
         return true;
     work->order.timeout_ns = LIVE_SURE_TIMEOUT_NS;
     enum repeat repeat = DIFFERS;
-    for (int i = 0; i < TRIES_PER_CANDIDATE && repeat == DIFFERS && outcome.clock_ns < timeout_ns; i++)
+    for (int i = 0; i < TRIES_PER_CANDIDATE && repeat == DIFFERS && outcome.clock_ns < timeout_ns;
+         i++)
         repeat = run_again(work, plan, false, &outcome);
     work->order.timeout_ns = timeout_ns;
     return repeat == REPEATS;
@@ -136,7 +137,9 @@ bool live_finding_make(struct live_engine *engine, const struct live_order *orde
     plan.checked.len = 0;
     struct rerun work = {
         .engine = engine,
-        .order = { .setting = order->setting, .pace = order->pace, .timeout_ns = order->timeout_ns },
+        .order = { .setting = order->setting,
+                   .pace = order->pace,
+                   .timeout_ns = order->timeout_ns },
         .best = outcome,
         .best_len = plan.slowdowns.len,
         .err = err,
@@ -151,7 +154,8 @@ bool live_finding_make(struct live_engine *engine, const struct live_order *orde
         minimise(&plan, try_candidate, &work);
         bool may_be_normal =
             outcome->failure.kind == FAILURE_EXIT || outcome->failure.kind == FAILURE_CHECK;
-        if (!work.failed && may_be_normal && !plan.slowdowns.len && !engine->subject->target->client &&
+        if (!work.failed && may_be_normal && !plan.slowdowns.len &&
+            !engine->subject->target->client &&
             !confirm_refuse_plain_failure(engine->subject, &engine->workspace,
                                           order->timeout_ns ?: LIVE_SURE_TIMEOUT_NS, engine->cancel,
                                           &outcome->failure, err))
@@ -164,11 +168,11 @@ bool live_finding_make(struct live_engine *engine, const struct live_order *orde
     return !work.failed;
 }
 
-/* Without the serial engine's heap checks, one bug may show as any of these. */
-static bool is_alike(enum failure_kind serial, enum failure_kind live)
+bool live_finding_is_alike(enum failure_kind serial, enum failure_kind live)
 {
     if (serial == FAILURE_DEADLOCK || serial == FAILURE_HANG)
         return live == FAILURE_DEADLOCK || (live == FAILURE_HANG && serial == FAILURE_HANG);
+    /* Without the serial engine's heap checks, the damage shows later. */
     if (serial == FAILURE_HEAP)
         return live == FAILURE_HEAP || live == FAILURE_CRASH || live == FAILURE_ASSERT;
     return serial == live;
@@ -188,11 +192,12 @@ void live_finding_give_opinion(struct finding *finding, const struct subject *su
                                 .pace = PACE_TURNS,
                                 .timeout_ns = spins ? OPINION_HANG_NS : finding->target.timeout_ns,
                                 .deadline_ns = os_now_ns() + OPINION_NS };
-    if (plan->slowdowns.len > RF_LIVE_MAX_SLOWDOWNS || !live_engine_open(&engine, subject, cancel, &ignored))
+    if (plan->slowdowns.len > RF_LIVE_MAX_SLOWDOWNS ||
+        !live_engine_open(&engine, subject, cancel, &ignored))
         return;
     while (finding->live_tried < OPINION_TRIES && os_now_ns() < order.deadline_ns &&
            live_engine_run(&engine, &order, &outcome, &ignored) && outcome.end == LIVE_ENDED) {
         finding->live_tried++;
-        finding->live_reproduced += is_alike(finding->kind, outcome.failure.kind);
+        finding->live_reproduced += live_finding_is_alike(finding->kind, outcome.failure.kind);
     }
 }

@@ -28,8 +28,8 @@ static void say_what_happened(const struct subject *subject, const struct findin
         error_set(&result->why_not, "the run passed");
 }
 
-static bool try_once(struct live_engine *engine, struct live_order order, struct live_outcome *outcome,
-                     struct error *err)
+static bool try_once(struct live_engine *engine, struct live_order order,
+                     struct live_outcome *outcome, struct error *err)
 {
     order.deadline_ns = order.pace == PACE_SERVED ? os_now_ns() + SERVING_NS : 0;
     do {

@@ -7,36 +7,40 @@ enum client_stage { CLIENT_AWAITED, CLIENT_RUNS, CLIENT_DONE, CLIENT_SERVER_TOLD
 
 /* Time as the program could use it, which a loaded machine does not stretch. */
 struct pacing {
-    uint64_t looked_ns;        /* real time */
-    uint64_t cpu_ns, sleep_ns; /* used by all threads; spent with none awake */
+    uint64_t looked_ns;            /* real time */
+    uint64_t cpu_ns, sleep_ns;     /* used by all threads; spent with none awake */
     uint64_t turn_ns, turn_cpu_ns; /* real and processor time when a thread last got its turn */
     uint64_t quiet_ns;             /* how long none has been awake */
     uint64_t stuck_since_ns;       /* real time, or 0 */
-    uint64_t ended_stall_ns; /* the longest of the threads that have ended */
+    uint64_t ended_stall_ns;       /* the longest of the threads that have ended */
     size_t last_busy;
 };
 
 struct listener {
     pid_t thread;
     int fd;
+    uint32_t looks;
 };
+
+#define LISTENER_MAX_LOOKS 100
 
 struct live_run {
     struct live_engine *engine;
     const struct live_order *order;
     struct live_outcome *outcome;
     struct commons commons;
-    int streams[2]; /* standard output and error */
+    int streams[2];           /* standard output and error */
     VEC(struct task *) tasks; /* in order of birth */
     VEC(struct process *) processes;
-    struct map members; /* every thread id so far */
-    pid_t first_pid, client_pid; /* 0 once they have ended */
+    VEC(struct live_code *) codes; /* of the latest execs, kept to name their sites */
+    struct map members;            /* every thread id so far */
+    pid_t first_pid, client_pid;   /* 0 once they have ended */
     enum client_stage stage;
     uint64_t stage_ns; /* when it began */
-    bool has_timer;
+    bool has_timer, was_ended_from_outside;
     struct pacing pacing;
     uint32_t first_sighting, sighted_before; /* when the plan before last, and the last, began */
-    VEC(struct listener) listeners; /* whose addresses are not known yet */
+    VEC(struct listener) listeners;          /* whose addresses are not known yet */
     string_list addresses;
 };
 

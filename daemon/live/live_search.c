@@ -80,7 +80,8 @@ static bool has_budget(const struct live_search *search)
 
 static void propose_for_server(struct live_search *search)
 {
-    blocks_propose(&search->blocks, PACE_SERVED, search->subject.target->max_stall_ns, &search->plan);
+    blocks_propose(&search->blocks, PACE_SERVED, search->subject.target->max_stall_ns,
+                   &search->plan);
     search->epoch_ns = os_now_ns();
 }
 
@@ -91,9 +92,9 @@ static bool on_tick(void *context, const struct live_run *run)
     if (run->order->pace != PACE_SERVED || !run->outcome->has_listened)
         return false;
     for (; search->addresses_told < run->addresses.len; search->addresses_told++) {
-        AUTO_FREE char *text =
-            must_format("listening on %s; send it traffic while racefuzz slows its threads at random",
-                        run->addresses.items[search->addresses_told]);
+        AUTO_FREE char *text = must_format(
+            "listening on %s; send it traffic while racefuzz slows its threads at random",
+            run->addresses.items[search->addresses_told]);
         note_once(search, text);
     }
     uint32_t holds = run->commons.live->holds_begun;
@@ -110,8 +111,8 @@ static bool on_tick(void *context, const struct live_run *run)
 static bool report(struct live_search *search, const struct live_order *order, struct error *err)
 {
     struct campaign_progress *progress = search->progress;
-    AUTO(finding_free) struct finding finding = { .first_run = progress->runs,
-                                                  .first_seconds = progress->seconds };
+    AUTO(finding_free)
+    struct finding finding = { .first_run = progress->runs, .first_seconds = progress->seconds };
     uint64_t signature = search->outcome.failure.signature | 1;
     bool is_real;
     if (map_get(&search->signatures, signature))
@@ -129,7 +130,8 @@ static bool report(struct live_search *search, const struct live_order *order, s
     return search->listener->on_finding(search->listener->context, &finding, err);
 }
 
-static struct live_order order_for(struct live_search *search, const struct plan *plan, enum pace pace)
+static struct live_order order_for(struct live_search *search, const struct plan *plan,
+                                   enum pace pace)
 {
     return (struct live_order){ .plan = plan,
                                 .setting = &search->setting,
@@ -142,7 +144,8 @@ static struct live_order order_for(struct live_search *search, const struct plan
                                 .context = search };
 }
 
-static bool run_and_count(struct live_search *search, const struct live_order *order, struct error *err)
+static bool run_and_count(struct live_search *search, const struct live_order *order,
+                          struct error *err)
 {
     struct campaign_progress *progress = search->progress;
     const struct live_outcome *outcome = &search->outcome;
@@ -192,7 +195,8 @@ static bool serve(struct live_search *search, struct error *err)
 }
 
 /* Tells how long a run takes, which children are meant to crash, and whether this is a server. */
-static bool run_first(struct live_search *search, bool may_serve, bool *is_server, struct error *err)
+static bool run_first(struct live_search *search, bool may_serve, bool *is_server,
+                      struct error *err)
 {
     const struct live_outcome *outcome = &search->outcome;
     struct live_order order = order_for(search, &search->plan, may_serve ? PACE_SERVED : PACE_FREE);
@@ -201,6 +205,7 @@ static bool run_first(struct live_search *search, bool may_serve, bool *is_serve
     if (!run_and_count(search, &order, err))
         return false;
     *is_server = outcome->end == LIVE_IDLE || (may_serve && outcome->has_listened);
+    search->progress->concurrent &= outcome->end != LIVE_IDLE;
     if (outcome->failure.kind == FAILURE_NONE)
         VEC_ASSIGN(&search->setting.deaths, &outcome->deaths);
     uint64_t usual_ns = MAX(MIN_TIMEOUT_NS, TIMEOUT_FACTOR * outcome->clock_ns);
@@ -234,8 +239,10 @@ static bool conduct(struct live_search *search, struct error *err)
         scout_next(&search->scout, &has_failed);
         loss = search->scout.loss;
     }
-    if (!run_first(search, loss == LOSS_TO_OUTSIDE && !search->subject.target->client, &is_server, err))
+    if (!run_first(search, loss == LOSS_TO_OUTSIDE && !search->subject.target->client, &is_server,
+                   err))
         return false;
+    search->progress->has_served = is_server;
     if (is_server)
         return serve(search, err);
     while (search->progress->concurrent && has_budget(search))
@@ -260,7 +267,8 @@ bool live_search_run(const struct target *target, const struct campaign_options 
         .progress = progress,
         .setting = campaign_first_setting(options->seed),
         .blocks.random = mix64(options->seed),
-        .deadline_ns = options->time_ns ? options->started_ns + MIN(options->time_ns, UINT64_MAX / 2) : 0,
+        .deadline_ns =
+            options->time_ns ? options->started_ns + MIN(options->time_ns, UINT64_MAX / 2) : 0,
         .timeout_ns = target->timeout_ns,
         .reported_ns = os_now_ns(),
     };

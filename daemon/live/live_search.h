@@ -1,5 +1,6 @@
-/* A campaign on the live engine. It makes one run at a time, since each may use every core. A server
- * without --client is kept running under outside traffic instead, while its slowdowns change. */
+/* A campaign on the live engine. It makes one run at a time, since each may use every core. A
+ * server without --client is kept running under outside traffic instead, while its slowdowns
+ * change. */
 #pragma once
 
 #include "daemon/campaign/campaign.h"

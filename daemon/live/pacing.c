@@ -97,7 +97,8 @@ static uint64_t read_new_cpu_ns(struct live_run *run)
     VEC_EACH(process, &run->processes) {
         clockid_t clock;
         struct timespec used;
-        if (clock_getcpuclockid((*process)->tracee.pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
+        if (clock_getcpuclockid((*process)->tracee.pid, &clock) != 0 ||
+            clock_gettime(clock, &used) < 0)
             continue;
         uint64_t cpu_ns = (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
         new_ns += cpu_ns - MIN(cpu_ns, (*process)->cpu_ns);
@@ -106,7 +107,8 @@ static uint64_t read_new_cpu_ns(struct live_run *run)
     return new_ns;
 }
 
-/* Who is next, by the base policy: the last to give way, then the first unborn, then the oldest hold.
+/* Who is next, by the base policy: the last to give way, then the first unborn, then the oldest
+ * hold.
  */
 struct queue {
     struct task *giving_way, *unborn, *held;
@@ -129,7 +131,8 @@ static struct queue read_queue(struct live_run *run)
             task->ticket_cpu_ns = run->pacing.cpu_ns;
             pacing_note_progress(run);
         }
-        if (task->record->state == RF_LIVE_HELD && (!queue.held || task->ticket < queue.held->ticket))
+        if (task->record->state == RF_LIVE_HELD &&
+            (!queue.held || task->ticket < queue.held->ticket))
             queue.held = task;
         else if (task->record->state != RF_LIVE_HELD &&
                  (!queue.giving_way || task->ticket > queue.giving_way->ticket))

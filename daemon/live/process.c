@@ -10,7 +10,7 @@
 #define VENEER_DISTANCE 0x10000000
 #define VENEER_REACH 0x60000000
 
-static void code_release(struct live_code *code)
+void process_release_code(struct live_code *code)
 {
     if (!code || --code->users)
         return;
@@ -44,7 +44,7 @@ struct process *process_new(pid_t pid, const struct process *parent)
 
 static void forget_program(struct process *process)
 {
-    code_release(TAKE_PTR(process->code));
+    process_release_code(TAKE_PTR(process->code));
     VEC_FREE(&process->view.versions);
     process->view.version = 0;
     if (process->tracee.memory_fd > 0)
@@ -60,8 +60,8 @@ void process_free(struct process *process)
 }
 
 /* With an `offset` of -1 the memory is anonymous. */
-static bool map_in(const struct task *task, remote_addr caller, struct extent extent, int protection,
-                   int64_t offset)
+static bool map_in(const struct task *task, remote_addr caller, struct extent extent,
+                   int protection, int64_t offset)
 {
     struct user_regs_struct regs;
     struct error ignored;
@@ -202,7 +202,8 @@ static void want(struct live_code *code, const struct task *task, site_id site)
     if (!site)
         return;
     VEC_EACH(loaded, &code->space.modules)
-        if (task && code->may_jump && loaded->module->index == site_module(site) && !loaded->veneers)
+        if (task && code->may_jump && loaded->module->index == site_module(site) &&
+            !loaded->veneers)
             give_mirror(code, task, loaded);
     patcher_want(code->patcher, site, false, &was_wanted);
     VEC_PUSH(&code->wanted, site);

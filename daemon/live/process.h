@@ -22,7 +22,7 @@ struct live_code {
     VEC(struct extent) mirrors; /* mapped for pads and veneers */
     VEC(remote_addr) veneer_areas;
     site_list wanted;
-    size_t modules_watched; /* for blocks */
+    size_t modules_watched;  /* for blocks */
     remote_addr loader_hook; /* the loader calls this when it has mapped a library */
     bool may_jump, is_perturbed;
 };
@@ -38,13 +38,16 @@ struct process {
 
 struct process *process_new(pid_t pid, const struct process *parent);
 void process_free(struct process *process);
+/* For whoever has added itself to `users`. */
+void process_release_code(struct live_code *code);
 
 /* At the exec stop of `task`. If the program has closed RF_SHARED_FD it gets no agent, and so no
  * patches. */
 MUST_USE bool process_begin_program(struct process *process, const struct task *task,
                                     struct commons *commons, struct error *err);
 /* Notes the modules that have been mapped since the last call. */
-void process_find_modules(struct process *process, const struct task *task, struct catalog *catalog);
+void process_find_modules(struct process *process, const struct task *task,
+                          struct catalog *catalog);
 /* Patches the plan's sites, and no others. `task` is stopped, or NULL if jumps are not needed. */
 MUST_USE bool process_patch(struct process *process, const struct task *task,
                             const struct plan *plan, struct error *err);

@@ -122,6 +122,9 @@ void scene_add_threads(struct scene *scene, const struct task *known)
 
 static const struct live_code *code_at(const struct live_run *run, remote_addr address)
 {
+    VEC_EACH(process, &run->processes)
+        if (space_module_at(&(*process)->code->space, address))
+            return (*process)->code;
     VEC_EACH(code, &run->codes)
         if (space_module_at(&(*code)->space, address))
             return *code;
@@ -203,14 +206,15 @@ static void label_site(struct scene *scene, site_id site)
 {
     VEC_EACH(code, &scene->run->codes) {
         const struct loaded *loaded = site ? space_module_of(&(*code)->space, site) : NULL;
-        struct site_label *label = loaded ? schedule_label(&scene->run->outcome->story.schedule, site) : NULL;
+        struct site_label *label =
+            loaded ? schedule_label(&scene->run->outcome->story.schedule, site) : NULL;
         if (!label || label->function || label->file)
             continue;
         AUTO(call_stack_free) call_stack stack = { 0 };
         static const struct rf_live_sighting no_stack;
-        inspector_unwind_registers(info_for(scene, *code),
-                                   &(struct rf_regs){ .rip = loaded->bias + site_offset(site) },
-                                   &(struct memory_reader){ (void *)&no_stack, read_sighting }, &stack);
+        inspector_unwind_registers(
+            info_for(scene, *code), &(struct rf_regs){ .rip = loaded->bias + site_offset(site) },
+            &(struct memory_reader){ (void *)&no_stack, read_sighting }, &stack);
         label->function = must_strdup(stack.items[0].function);
         label->file = must_strdup(stack.items[0].file);
         label->line = stack.items[0].line;

@@ -11,9 +11,10 @@ void scout_open(struct scout *scout, const struct subject *subject, struct setti
     struct error ignored;
     *scout = (struct scout){
         .engine = engine_new(subject, RESTART_REWIND, cancel, &ignored),
-        .search = search_new(&(struct search_options){ .seed = setting->seed,
-                                                       .max_stall_ns = subject->target->max_stall_ns,
-                                                       .strategy = "directed" }),
+        .search =
+            search_new(&(struct search_options){ .seed = setting->seed,
+                                                 .max_stall_ns = subject->target->max_stall_ns,
+                                                 .strategy = "directed" }),
         .setting = setting,
     };
 }
@@ -29,7 +30,8 @@ void scout_close(struct scout *scout)
 
 enum loss scout_loss(const struct engine *engine)
 {
-    if (!engine || engine->end != BATCH_STOPPED || !engine->finished || engine->finished > RF_MAX_BATCH)
+    if (!engine || engine->end != BATCH_STOPPED || !engine->finished ||
+        engine->finished > RF_MAX_BATCH)
         return LOSS_NONE;
     uint32_t end = engine_last_result(engine)->end;
     if (end == RF_END_UNSUPPORTED && engine->ending.code == RF_WAITS_OUTSIDE)

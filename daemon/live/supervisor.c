@@ -9,11 +9,12 @@
 #include "daemon/live/verdict.h"
 #include "daemon/trace/launch.h"
 
-#define OPTIONS                                                                             \
+#define OPTIONS                                                                            \
     (PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | \
      PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE)
 #define OWN_CHILDREN (__WALL | __WNOTHREAD)
 #define CLIENT_ORDINAL 1000 /* as the serial engine names it */
+#define MAX_KEPT_CODES 32
 #define FREEZE_NS 2000000000
 
 static struct task *find_task(const struct live_run *run, pid_t tid)
@@ -44,8 +45,8 @@ static void remove_task(struct live_run *run, struct task *task)
     free(task);
 }
 
-static bool name_task(struct live_run *run, struct task *task, struct process *process, thread_id id,
-                      struct error *err)
+static bool name_task(struct live_run *run, struct task *task, struct process *process,
+                      thread_id id, struct error *err)
 {
     task->process = process;
     task->id = id;
@@ -65,7 +66,8 @@ static void note_concurrency(struct live_run *run)
 {
     if (run->outcome->is_concurrent)
         return;
-    run->outcome->is_concurrent = run->commons.live->has_started = true;
+    run->outcome->is_concurrent = true;
+    run->commons.live->has_started = true;
     for (size_t i = 0; run->order->blocks && i < run->processes.len; i++) {
         blocks_start(run->order->blocks, run->processes.items[i]->code);
         process_flush(run->processes.items[i]);
@@ -84,6 +86,16 @@ static bool patch_new_modules(struct live_run *run, struct task *task, struct er
     return true;
 }
 
+static void keep_code(struct live_run *run, struct live_code *code)
+{
+    if (run->codes.len == MAX_KEPT_CODES) {
+        process_release_code(run->codes.items[0]);
+        VEC_REMOVE(&run->codes, 0);
+    }
+    code->users++;
+    VEC_PUSH(&run->codes, code);
+}
+
 static bool on_exec(struct live_run *run, struct task *task, struct error *err)
 {
     const char *only = live_run_target(run)->only;
@@ -91,9 +103,11 @@ static bool on_exec(struct live_run *run, struct task *task, struct error *err)
     if (!process_begin_program(task->process, task, &run->commons, err))
         return false;
     struct live_code *code = task->process->code;
+    keep_code(run, code);
     code->may_jump = run->order->pace != PACE_SERVED;
-    code->is_perturbed = only ? path && (fnmatch(only, path, 0) == 0 || fnmatch(only, basename(path), 0) == 0)
-                              : !task->process->is_client;
+    code->is_perturbed =
+        only ? path && (fnmatch(only, path, 0) == 0 || fnmatch(only, basename(path), 0) == 0)
+             : !task->process->is_client;
     point_at_record(run, task);
     if (!patch_new_modules(run, task, err))
         return false;
@@ -199,7 +213,7 @@ static void on_call(struct live_run *run, struct task *task)
             run->outcome->has_listened = true;
             run->stage_ns = os_now_ns();
         }
-        VEC_PUSH(&run->listeners, (struct listener){ task->tracee.pid, (int)regs.rdi });
+        VEC_PUSH(&run->listeners, (struct listener){ task->tracee.pid, (int)regs.rdi, 0 });
         /* One thread with many clients has races too. */
         if (run->order->pace == PACE_SERVED)
             note_concurrency(run);
@@ -219,8 +233,8 @@ static void on_call(struct live_run *run, struct task *task)
 }
 
 /* Whether the trap was one of ours, in which case `regs` say where to go on. */
-static bool on_trap(struct live_run *run, struct task *task, struct user_regs_struct *regs, bool *is_ours,
-                    struct error *err)
+static bool on_trap(struct live_run *run, struct task *task, struct user_regs_struct *regs,
+                    bool *is_ours, struct error *err)
 {
     struct live_code *code = task->process->code;
     remote_addr at = regs->rip, copy = cache_lookup(&code->space.cache, at | RF_LOOKUP_PATCHED);
@@ -255,8 +269,8 @@ static bool on_signal(struct live_run *run, struct task *task, int signal, struc
         !tracee_get_registers(&task->tracee, &regs, &ignored))
         return true;
     bool is_ours = false;
-    bool is_fault = info.si_code > 0 && (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL ||
-                                         signal == SIGFPE);
+    bool is_fault = info.si_code > 0 &&
+                    (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE);
     if (is_fault && signal == SIGILL && !on_trap(run, task, &regs, &is_ours, err))
         return false;
     if (is_fault && commons_is_agent_code(regs.rip))

@@ -1,5 +1,5 @@
-/* Follows the threads and processes of a live run under ptrace. It waits for any child of the calling
- * thread, so that thread must have no others. */
+/* Follows the threads and processes of a live run under ptrace. It waits for any child of the
+ * calling thread, so that thread must have no others. */
 #pragma once
 
 #include "daemon/live/live_run.h"

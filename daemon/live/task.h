@@ -31,7 +31,7 @@ struct task {
     enum task_phase phase;
     uint64_t born_ns;
     uint64_t ticket, ticket_sleep_ns, ticket_cpu_ns; /* its latest wait, and when that was seen */
-    remote_addr retried_at;           /* a trap that had been removed when we came to look */
+    remote_addr retried_at; /* a trap that had been removed when we came to look */
     uint64_t retried_version;
     enum activity activity; /* these two as of task_look() */
     remote_addr futex;

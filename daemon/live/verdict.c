@@ -45,7 +45,8 @@ static void fail_by_death(struct live_run *run, struct task *task, struct death 
     if (task && run->order->explains)
         supervisor_freeze(run);
     if (task) {
-        VEC_PUSH(&failure->threads, scene_thread(&scene, task, death.by_signal ? "crashed" : "exiting"));
+        VEC_PUSH(&failure->threads,
+                 scene_thread(&scene, task, death.by_signal ? "crashed" : "exiting"));
         scene_describe_fault(task, &death);
     }
     AUTO_FREE char *errors = read_tail(run->streams[1]);
@@ -83,9 +84,10 @@ bool verdict_on_signal(struct live_run *run, struct task *task, const siginfo_t 
             return false;
         }
     }
-    run->outcome->failure.ending = (struct rf_ending){ .code = (uint32_t)info->si_signo,
-                                                       .detail = is_sent ? 0 : (uint32_t)info->si_code,
-                                                       .address = is_sent ? 0 : (uint64_t)info->si_addr };
+    run->outcome->failure.ending =
+        (struct rf_ending){ .code = (uint32_t)info->si_signo,
+                            .detail = is_sent ? 0 : (uint32_t)info->si_code,
+                            .address = is_sent ? 0 : (uint64_t)info->si_addr };
     fail_by_death(run, task, (struct death){ .by_signal = true });
     return true;
 }
@@ -116,7 +118,8 @@ void verdict_on_end(struct live_run *run, pid_t pid, int status)
     if (by_signal && is_first && run->stage != CLIENT_SERVER_TOLD)
         run->was_ended_from_outside = true;
     if (by_signal ? is_client : is_failing_status(run, pid, (uint8_t)WEXITSTATUS(status))) {
-        run->outcome->failure.ending.code = (uint32_t)(by_signal ? WTERMSIG(status) : WEXITSTATUS(status));
+        run->outcome->failure.ending.code =
+            (uint32_t)(by_signal ? WTERMSIG(status) : WEXITSTATUS(status));
         fail_by_death(run, NULL, (struct death){ .by_signal = by_signal, .is_client = is_client });
     }
     if (is_first)
@@ -127,8 +130,8 @@ void verdict_on_end(struct live_run *run, pid_t pid, int status)
         run->stage_ns = os_now_ns();
     }
     /* A server may leave its work to a child. */
-    bool may_have_daemon = live_run_target(run)->client ? run->stage < CLIENT_DONE
-                                                        : run->order->pace == PACE_SERVED;
+    bool may_have_daemon =
+        live_run_target(run)->client ? run->stage < CLIENT_DONE : run->order->pace == PACE_SERVED;
     if (!run->processes.len || (!run->first_pid && !may_have_daemon))
         run->outcome->end = LIVE_ENDED;
 }

@@ -25,7 +25,7 @@ struct cache {
     struct rf_shared *shared;
     struct rf_entries entries;
     remote_addr live_probe; /* if not 0, the code is for real threads, and its probes call this */
-    enum cache_area area; /* where emitting goes */
+    enum cache_area area;   /* where emitting goes */
     uint32_t used[2];
     VEC(struct origin) origins[2];
     VEC(struct rf_lookup) lookup; /* the daemon's own copy of the table */

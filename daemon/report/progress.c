@@ -18,6 +18,11 @@ static struct short_text rate_of(const struct campaign_progress *progress)
 
 static char *status_of(const struct campaign_progress *progress)
 {
+    if (progress->is_live)
+        return must_format("%s: %s live run%s, %u finding%s, %s blocks seen",
+                           text_seconds(progress->seconds).text, text_count(progress->runs).text,
+                           text_plural(progress->runs), progress->findings,
+                           text_plural(progress->findings), text_count(progress->blocks).text);
     return must_format("%s: %s run%s (%s/s), %u finding%s, %s/%s pairs in both orders",
                        text_seconds(progress->seconds).text, text_count(progress->runs).text,
                        text_plural(progress->runs), rate_of(progress).text, progress->findings,
@@ -76,6 +81,15 @@ static void print_coverage(struct terminal *out, const struct campaign_progress 
 {
     terminal_put(out, STYLE_PLAIN, "%u thread%s; ", progress->threads,
                  text_plural(progress->threads));
+    if (progress->is_live) {
+        terminal_put(out, STYLE_PLAIN, "live engine; %s block%s seen to execute",
+                     text_count(progress->blocks).text, text_plural(progress->blocks));
+        if (progress->pairs)
+            terminal_put(out, STYLE_PLAIN, "; aimed at %s conflicting pair%s",
+                         text_count(progress->pairs).text, text_plural(progress->pairs));
+        terminal_newline(out);
+        return;
+    }
     if (progress->pairs == 0) {
         terminal_line(out, STYLE_PLAIN, "no conflicting operations seen");
         return;
@@ -99,6 +113,8 @@ void progress_print_summary(struct terminal *out, const struct campaign_progress
     print_verdict(out, progress);
     if (progress->concurrent)
         print_coverage(out, progress);
+    else if (progress->findings == 0 && progress->has_served)
+        terminal_line(out, STYLE_PLAIN, "no traffic reached any of the server's slowdowns");
     else if (progress->findings == 0)
         terminal_line(out, STYLE_PLAIN, "%s",
                       progress->runs ? "the program never had a second thread or a timer"

@@ -127,7 +127,7 @@ static void bad_values_name_their_option(void **state)
     assert_refused(&run, WORDS("--ok-exit", "256", "p"), "--ok-exit: '256'");
     assert_refused(&run, WORDS("--env", "=1", "p"), "NAME=VALUE");
     assert_refused(&run, WORDS("--corpus=", "p"), "--corpus: FILE is empty");
-    assert_refused(&run, WORDS("--engine", "live", "p"), "no live engine");
+    assert_refused(&run, WORDS("--engine", "xyzzy", "p"), "live");
     assert_refused(&run, WORDS("--strategy", "xyzzy", "p"), strategy_name(0));
 }
 
