@@ -5,9 +5,10 @@
 
 #include "agent/abi.h"
 
-#define RF_LIVE_SHARED (RF_BASE + 0x10000)   /* struct rf_live, after the agent's code */
-#define RF_LIVE_SITES (RF_CACHE - 0x4000000) /* struct rf_live_site, by index; one table an exec \
-                                              */
+#define RF_LIVE_SHARED (RF_BASE + 0x10000) /* struct rf_live, after the agent's code */
+#define RF_LIVE_SITES                                                          \
+    (RF_CACHE - 0x4000000) /* struct rf_live_site, by index; one table an exec \
+                            */
 
 #define RF_LIVE_MAX_SLOWDOWNS 128
 #define RF_LIVE_SIGHTINGS 64
@@ -64,9 +65,11 @@ struct rf_live_thread {
 /* A thread as it began a hold or ended another's, with enough of its stack to unwind later. */
 struct rf_live_sighting {
     struct rf_regs regs;
-    uint64_t thread, site;
-    uint32_t slowdown, is_held;
-    uint32_t pid, stack_bytes;
+    uint64_t thread;
+    uint64_t held;    /* the thread whose hold it is about */
+    uint64_t address; /* what it was accessing, if that is known */
+    uint32_t size, access;
+    uint32_t slowdown, stack_bytes;
     uint8_t stack[RF_LIVE_STACK_BYTES];
 };
 

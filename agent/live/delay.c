@@ -42,21 +42,21 @@ static uint64_t now_ns(void)
     return (uint64_t)now.tv_sec * SECOND_NS + (uint64_t)now.tv_nsec;
 }
 
-static void leave_sighting(const struct rf_regs *regs, uint32_t index, bool is_held)
+static void leave_sighting(const struct rf_regs *regs, uint32_t index, uint64_t held)
 {
     struct rf_live_sighting *sighting = &LIVE->sightings[ADD(LIVE->sighted, 1) % RF_LIVE_SIGHTINGS];
     for (int i = 0; i < RF_NO_REGISTER; i++)
         ((volatile uint64_t *)sighting->regs.r)[i] = regs->r[i];
     sighting->regs.rip = regs->rip;
     sighting->thread = own_record()->id;
-    sighting->site = LIVE->slowdowns[index].at.site;
     sighting->slowdown = index;
-    sighting->is_held = is_held;
-    sighting->pid = (uint32_t)call(__NR_getpid, 0, 0, 0, 0, 0, 0);
+    sighting->held = held;
+    sighting->access = 0;
+    long tid = call(__NR_gettid, 0, 0, 0, 0, 0, 0);
     /* The kernel copies, because it stops short where the stack ends. */
     struct iovec to = { sighting->stack, RF_LIVE_STACK_BYTES };
     struct iovec from = { (void *)regs->r[RF_RSP], RF_LIVE_STACK_BYTES };
-    long copied = call(__NR_process_vm_readv, sighting->pid, (long)&to, 1, (long)&from, 1, 0);
+    long copied = call(__NR_process_vm_readv, tid, (long)&to, 1, (long)&from, 1, 0);
     sighting->stack_bytes = copied > 0 ? (uint32_t)copied : 0;
 }
 
@@ -96,7 +96,7 @@ static void hold(struct rf_live_thread *self, const struct rf_regs *regs, uint32
             rf_live_spin(limit_ns * LIVE->rounds_per_ms / 1000000);
             self->stall_ns += limit_ns;
         } else {
-            leave_sighting(regs, index, true);
+            leave_sighting(regs, index, self->id);
             self->slowdown = index;
             begin_wait(self, regs, RF_LIVE_HELD);
             /* Pairs with meet(): either it sees our state, or we see its flag. */
@@ -117,7 +117,7 @@ static void meet(struct rf_live_thread *self, const struct rf_regs *regs, uint32
         if (LOAD(thread->state) != RF_LIVE_HELD || thread->slowdown != index)
             continue;
         if (!has_released)
-            leave_sighting(regs, index, false);
+            leave_sighting(regs, index, thread->id);
         has_released = true;
         STORE(thread->state, RF_LIVE_RUNNING);
         call(__NR_futex, (long)&thread->state, FUTEX_WAKE, 1, 0, 0, 0);

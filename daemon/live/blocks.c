@@ -22,6 +22,15 @@ void blocks_free(struct blocks *blocks)
     map_free(&blocks->sampled);
 }
 
+/* A slowdown in the PLT would be one at every call of that function. */
+static bool is_stub(const struct loaded *loaded, remote_addr start)
+{
+    struct insn first, second;
+    return loaded_decode(loaded, start, &first) &&
+           (first.flow == FLOW_INDIRECT_JUMP || (loaded_decode(loaded, insn_end(&first), &second) &&
+                                                 second.flow == FLOW_INDIRECT_JUMP));
+}
+
 static void list_functions(struct blocks *blocks, const struct loaded *loaded)
 {
     size_t first = blocks->functions.len, seen = 0;
@@ -30,13 +39,15 @@ static void list_functions(struct blocks *blocks, const struct loaded *loaded)
             at = (at | (FUNCTION_ALIGNMENT - 1)) + 1;
             continue;
         }
+        at = end;
+        if (is_stub(loaded, loaded->bias + start))
+            continue;
         site_id function = site_make(loaded->module->index, start);
         size_t slot = ++seen <= MAX_FUNCTIONS ? 0 : mix_below(&blocks->random, seen);
         if (seen <= MAX_FUNCTIONS)
             VEC_PUSH(&blocks->functions, function);
         else if (slot < MAX_FUNCTIONS)
             blocks->functions.items[first + slot] = function;
-        at = end;
     }
 }
 
@@ -100,7 +111,7 @@ static void add_block(struct blocks *blocks, const struct loaded *loaded, remote
         if ((at != start && !is_shared_access) || insn.flow >= FLOW_STOP ||
             map_get(&blocks->site_numbers, site))
             continue;
-        VEC_PUSH(&blocks->sites, (struct executed){ site, thread, 1 });
+        VEC_PUSH(&blocks->sites, (struct executed){ site, thread, 1, is_shared_access });
         *map_slot(&blocks->site_numbers, site) = blocks->sites.len;
     }
 }
@@ -124,6 +135,24 @@ void blocks_note_arrivals(struct blocks *blocks, site_id site, uint64_t arrivals
     uint64_t number = map_get(&blocks->site_numbers, site);
     if (number && arrivals > blocks->sites.items[number - 1].arrivals)
         blocks->sites.items[number - 1].arrivals = arrivals;
+}
+
+static int compare_words(const void *left, const void *right)
+{
+    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+void blocks_list_accesses(const struct blocks *blocks, site_id near, size_t most, site_list *sites)
+{
+    AUTO_VEC VEC(uint64_t) distances = { 0 };
+    VEC_EACH(executed, &blocks->sites)
+        if (executed->is_access)
+            VEC_PUSH(&distances, MAX(executed->site, near) - MIN(executed->site, near));
+    VEC_SORT(&distances, compare_words);
+    uint64_t reach = distances.len > most ? distances.items[most - 1] : UINT64_MAX;
+    VEC_EACH(executed, &blocks->sites)
+        if (executed->is_access && MAX(executed->site, near) - MIN(executed->site, near) <= reach)
+            VEC_PUSH(sites, executed->site);
 }
 
 /* Each doubling is as likely as any other. */

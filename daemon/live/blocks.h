@@ -9,6 +9,7 @@ struct executed {
     site_id site;
     thread_id thread;  /* the first that came */
     uint64_t arrivals; /* the most by one thread in one run, as far as is known */
+    bool is_access;
 };
 
 struct blocks {
@@ -32,6 +33,9 @@ void blocks_note_hit(struct blocks *blocks, struct live_code *code, remote_addr 
                      thread_id thread, bool has_started);
 void blocks_note_arrivals(struct blocks *blocks, site_id site, uint64_t arrivals);
 
+/* Appends about `most` sites that access memory: the nearest, as related code lies close together.
+ */
+void blocks_list_accesses(const struct blocks *blocks, site_id near, size_t most, site_list *sites);
 /* Replaces the plan by a few random slowdowns, or none if no block is known. */
 void blocks_propose(struct blocks *blocks, enum pace pace, uint64_t max_stall_ns,
                     struct plan *plan);

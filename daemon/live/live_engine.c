@@ -84,7 +84,7 @@ static bool change_plan(struct live_run *run, struct error *err)
     for (int i = 0; i < 2; i++)
         drop_old_output(run->streams[i]);
     VEC_EACH(process, &run->processes)
-        if (!process_patch(*process, NULL, run->order->plan, err))
+        if (!process_patch(*process, NULL, run->order->plan, NULL, err))
             return false;
     return true;
 }
@@ -212,4 +212,15 @@ bool live_engine_run(struct live_engine *engine, const struct live_order *order,
         blocks_note_arrivals(order->blocks, order->plan->slowdowns.items[i].at.site,
                              (uint32_t)live->slowdowns[i].most_arrivals);
     return errand.ok && verdict_conclude(&run, err);
+}
+
+bool live_engine_try(struct live_engine *engine, const struct live_order *order,
+                     struct live_outcome *outcome, struct error *err)
+{
+    do {
+        if (!live_engine_run(engine, order, outcome, err))
+            return false;
+    } while (order->pace == PACE_SERVED && outcome->end == LIVE_ENDED && outcome->has_listened &&
+             outcome->failure.kind == FAILURE_NONE && os_now_ns() < order->deadline_ns);
+    return true;
 }

@@ -20,12 +20,14 @@ struct live_order {
     const struct plan *plan;
     const struct setting *setting;
     enum pace pace;
-    uint64_t timeout_ns;   /* 0: none. Delays do not count, nor does waiting for a processor */
-    uint64_t deadline_ns;  /* 0, or when the run is cancelled */
-    struct blocks *blocks; /* learns which blocks execute, or NULL */
-    bool survives;         /* a child's crash is noted, and the run goes on */
-    bool ends_if_idle;     /* on a listening socket */
-    bool explains;         /* a failure comes with all threads, the holds and the output */
+    uint64_t timeout_ns;        /* 0: none. Delays do not count, nor does waiting for a processor */
+    uint64_t deadline_ns;       /* 0, or when the run is cancelled */
+    struct blocks *blocks;      /* learns which blocks execute, or NULL */
+    const site_list *witnesses; /* accesses to watch for who overtakes a hold, or NULL */
+    bool survives;              /* a child's crash is noted, and the run goes on */
+    bool ends_if_idle;          /* on a listening socket */
+    bool is_endless; /* the serial engine has shown that this plan makes a thread spin for ever */
+    bool explains;   /* a failure comes with all threads, the holds and the output */
     /* Called many times a second, on the run's own thread. It may change `plan` and return true. */
     bool (*on_tick)(void *context, const struct live_run *run);
     void *context;
@@ -49,5 +51,8 @@ void live_engine_close(struct live_engine *engine);
 
 /* `outcome` must be zeroed or in use. No process is left afterwards. */
 MUST_USE bool live_engine_run(struct live_engine *engine, const struct live_order *order,
+                              struct live_outcome *outcome, struct error *err);
+/* The same, but a server that ends well is started again until the order's deadline. */
+MUST_USE bool live_engine_try(struct live_engine *engine, const struct live_order *order,
                               struct live_outcome *outcome, struct error *err);
 void live_outcome_free(struct live_outcome *outcome);

@@ -6,6 +6,10 @@
 #define MINIMISING_NS 3000000000
 #define REPLAYING_NS 3000000000
 #define REPLAYS 10
+#define WITNESSING_NS 2000000000
+#define MAX_WITNESSES 512
+/* How long a server gets to fail again under the traffic that is still coming. */
+#define SERVED_TRY_NS 500000000
 #define TRIES_PER_CANDIDATE 3
 #define OPINION_NS 1000000000
 #define OPINION_TRIES 20
@@ -30,8 +34,10 @@ static enum repeat run_again(struct rerun *work, const struct plan *plan, bool e
     struct live_order order = work->order;
     order.plan = plan;
     order.explains = explains;
-    work->failed |= !live_engine_run(work->engine, &order, outcome, work->err);
-    if (work->failed || outcome->end == LIVE_CANCELLED)
+    if (order.pace == PACE_SERVED)
+        order.deadline_ns = os_now_ns() + SERVED_TRY_NS;
+    work->failed |= !live_engine_try(work->engine, &order, outcome, work->err);
+    if (work->failed || atomic_load(work->engine->cancel))
         return REPEAT_STOPPED;
     return failure_counts(&outcome->failure) &&
                    outcome->failure.signature == work->best->failure.signature
@@ -79,6 +85,34 @@ static bool is_really_hung(struct rerun *work, const struct plan *plan)
         repeat = run_again(work, plan, false, &outcome);
     work->order.timeout_ns = timeout_ns;
     return repeat == REPEATS;
+}
+
+static bool is_explained(const struct finding *story)
+{
+    VEC_EACH(slowdown, &story->slowdowns)
+        if (!slowdown->was_overtaken)
+            return false;
+    return true;
+}
+
+static void find_overtakers(struct rerun *work, const struct plan *plan,
+                            const struct blocks *blocks)
+{
+    AUTO(live_outcome_free) struct live_outcome outcome = { 0 };
+    AUTO_VEC site_list witnesses = { 0 };
+    uint64_t deadline_ns = os_now_ns() + WITNESSING_NS;
+    if (!plan->slowdowns.len || is_explained(&work->best->story) || work->best->failure.is_timeout)
+        return;
+    blocks_list_accesses(blocks, plan->slowdowns.items[0].at.site, MAX_WITNESSES, &witnesses);
+    work->order.witnesses = &witnesses;
+    work->order.deadline_ns = deadline_ns;
+    enum repeat repeat = DIFFERS;
+    for (int i = 0; i < TRIES_PER_CANDIDATE && repeat == DIFFERS && os_now_ns() < deadline_ns; i++)
+        repeat = run_again(work, plan, true, &outcome);
+    work->order.witnesses = NULL;
+    work->order.deadline_ns = 0;
+    if (repeat == REPEATS && outcome.story.slowdowns.len)
+        adopt(work, &outcome);
 }
 
 static void measure_replays(struct rerun *work, const struct plan *plan, struct finding *finding)
@@ -129,8 +163,8 @@ static void assemble(const struct rerun *work, const struct plan *plan, struct f
 }
 
 bool live_finding_make(struct live_engine *engine, const struct live_order *order,
-                       struct live_outcome *outcome, struct finding *finding, bool *is_real,
-                       struct error *err)
+                       const struct blocks *blocks, struct live_outcome *outcome,
+                       struct finding *finding, bool *is_real, struct error *err)
 {
     AUTO(plan_free) struct plan plan = { 0 };
     plan_copy(&plan, order->plan);
@@ -144,27 +178,24 @@ bool live_finding_make(struct live_engine *engine, const struct live_order *orde
         .best_len = plan.slowdowns.len,
         .err = err,
     };
-    /* Outside traffic cannot be had again at will. */
-    bool can_rerun = order->pace != PACE_SERVED || !outcome->has_listened;
-    if (order->pace == PACE_SERVED && can_rerun)
+    if (order->pace == PACE_SERVED && !outcome->has_listened)
         work.order.pace = PACE_FREE;
-    *is_real = !outcome->failure.is_timeout || is_really_hung(&work, &plan);
-    if (*is_real && can_rerun) {
-        work.deadline_ns = os_now_ns() + MINIMISING_NS;
-        minimise(&plan, try_candidate, &work);
-        bool may_be_normal =
-            outcome->failure.kind == FAILURE_EXIT || outcome->failure.kind == FAILURE_CHECK;
-        if (!work.failed && may_be_normal && !plan.slowdowns.len &&
-            !engine->subject->target->client &&
-            !confirm_refuse_plain_failure(engine->subject, &engine->workspace,
-                                          order->timeout_ns ?: LIVE_SURE_TIMEOUT_NS, engine->cancel,
-                                          &outcome->failure, err))
-            return false;
-        if (!work.failed)
-            measure_replays(&work, &plan, finding);
-    }
-    if (*is_real)
-        assemble(&work, &plan, finding);
+    *is_real = !outcome->failure.is_timeout || order->is_endless || is_really_hung(&work, &plan);
+    if (!*is_real || work.failed)
+        return !work.failed;
+    work.deadline_ns = os_now_ns() + MINIMISING_NS;
+    minimise(&plan, try_candidate, &work);
+    bool may_be_normal =
+        outcome->failure.kind == FAILURE_EXIT || outcome->failure.kind == FAILURE_CHECK;
+    if (work.failed || (may_be_normal && !plan.slowdowns.len && work.order.pace != PACE_SERVED &&
+                        !confirm_refuse_plain_failure(engine->subject, &engine->workspace,
+                                                      order->timeout_ns ?: LIVE_SURE_TIMEOUT_NS,
+                                                      engine->cancel, &outcome->failure, err)))
+        return false;
+    find_overtakers(&work, &plan, blocks);
+    if (!work.failed)
+        measure_replays(&work, &plan, finding);
+    assemble(&work, &plan, finding);
     return !work.failed;
 }
 

@@ -6,14 +6,14 @@
 #include "daemon/live/live_engine.h"
 
 /* A run that outlasts this, with no --timeout, has hung. */
-#define LIVE_SURE_TIMEOUT_NS 10000000000
+#define LIVE_SURE_TIMEOUT_NS 5000000000
 
 /* `outcome` is of `order`, with its story, and is used up. `is_real` is false if the failure turned
  * out to be a slow run. A program that fails in the same way on plain runs, other than by crashing,
  * is a set-up error. */
 MUST_USE bool live_finding_make(struct live_engine *engine, const struct live_order *order,
-                                struct live_outcome *outcome, struct finding *finding,
-                                bool *is_real, struct error *err);
+                                const struct blocks *blocks, struct live_outcome *outcome,
+                                struct finding *finding, bool *is_real, struct error *err);
 
 /* The second opinion on a serial finding, whose plan with the subject's site ids is `plan`: how
  * often it fails like that on real threads, in about a second. Failing to try is no error. */

@@ -28,18 +28,6 @@ static void say_what_happened(const struct subject *subject, const struct findin
         error_set(&result->why_not, "the run passed");
 }
 
-static bool try_once(struct live_engine *engine, struct live_order order,
-                     struct live_outcome *outcome, struct error *err)
-{
-    order.deadline_ns = order.pace == PACE_SERVED ? os_now_ns() + SERVING_NS : 0;
-    do {
-        if (!live_engine_run(engine, &order, outcome, err))
-            return false;
-    } while (order.pace == PACE_SERVED && outcome->end == LIVE_ENDED && outcome->has_listened &&
-             outcome->failure.kind == FAILURE_NONE && os_now_ns() < order.deadline_ns);
-    return true;
-}
-
 bool live_replay_run(const struct finding *finding, const struct target *target, uint32_t times,
                      const atomic_bool *stop, struct replay_result *result, struct error *err)
 {
@@ -59,7 +47,8 @@ bool live_replay_run(const struct finding *finding, const struct target *target,
         return false;
     *result = (struct replay_result){ .applies = true };
     while (result->tried < times && result->applies) {
-        if (!try_once(&engine, order, &outcome, err))
+        order.deadline_ns = order.pace == PACE_SERVED ? os_now_ns() + SERVING_NS : 0;
+        if (!live_engine_try(&engine, &order, &outcome, err))
             return false;
         if (atomic_load(stop))
             break;

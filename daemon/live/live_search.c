@@ -10,9 +10,9 @@
 #define TIMEOUT_FACTOR 20
 #define TRIES_OF_A_FAILING_PLAN 3
 #define RANDOM_TURN 4 /* while there are aims, one run in this many is random */
-/* A server keeps its slowdowns until they have been tried, or are clearly not on its path. */
+/* How long a server keeps one set of slowdowns. */
 #define EPOCH_NS 30000000
-#define IDLE_EPOCH_NS 150000000
+#define LONGEST_EPOCH_NS 150000000
 #define RESTART_PAUSE_US 200000
 #define MAX_FAILED_STARTS 400 /* long enough for a port to leave TIME_WAIT */
 
@@ -31,7 +31,6 @@ struct live_search {
     struct map notes;
     uint64_t deadline_ns, timeout_ns, reported_ns;
     uint64_t epoch_ns; /* when a server's plan came into force */
-    uint32_t epoch_holds;
     size_t addresses_told;
     bool is_over;
 };
@@ -97,13 +96,9 @@ static bool on_tick(void *context, const struct live_run *run)
             run->addresses.items[search->addresses_told]);
         note_once(search, text);
     }
-    uint32_t holds = run->commons.live->holds_begun;
     /* A failure that follows a hold should find it still in force. */
-    bool is_holding = run->commons.live->holding;
-    uint64_t age_ns = os_now_ns() - search->epoch_ns;
-    if (age_ns < (holds == search->epoch_holds || is_holding ? IDLE_EPOCH_NS : EPOCH_NS))
+    if (os_now_ns() - search->epoch_ns < (run->commons.live->holding ? LONGEST_EPOCH_NS : EPOCH_NS))
         return false;
-    search->epoch_holds = holds;
     propose_for_server(search);
     return true;
 }
@@ -117,7 +112,8 @@ static bool report(struct live_search *search, const struct live_order *order, s
     bool is_real;
     if (map_get(&search->signatures, signature))
         return true;
-    if (!live_finding_make(&search->engine, order, &search->outcome, &finding, &is_real, err))
+    if (!live_finding_make(&search->engine, order, &search->blocks, &search->outcome, &finding,
+                           &is_real, err))
         return false;
     if (!is_real) {
         progress->unconfirmed++;
@@ -149,7 +145,7 @@ static bool run_and_count(struct live_search *search, const struct live_order *o
 {
     struct campaign_progress *progress = search->progress;
     const struct live_outcome *outcome = &search->outcome;
-    search->addresses_told = search->epoch_holds = 0;
+    search->addresses_told = 0;
     if (!live_engine_run(&search->engine, order, &search->outcome, err))
         return false;
     progress->runs += outcome->end == LIVE_ENDED || order->pace == PACE_SERVED;
@@ -163,12 +159,10 @@ static bool run_and_count(struct live_search *search, const struct live_order *o
     return true;
 }
 
-static bool try_plan(struct live_search *search, const struct plan *plan, enum pace pace,
-                     struct error *err)
+static bool try_order(struct live_search *search, const struct live_order *order, struct error *err)
 {
-    struct live_order order = order_for(search, plan, pace);
-    return run_and_count(search, &order, err) &&
-           (!failure_counts(&search->outcome.failure) || report(search, &order, err));
+    return run_and_count(search, order, err) &&
+           (!failure_counts(&search->outcome.failure) || report(search, order, err));
 }
 
 static bool serve(struct live_search *search, struct error *err)
@@ -176,6 +170,7 @@ static bool serve(struct live_search *search, struct error *err)
     for (uint32_t failed_starts = 0; has_budget(search);) {
         struct live_order order = order_for(search, &search->plan, PACE_SERVED);
         const struct failure *failure = &search->outcome.failure;
+        propose_for_server(search);
         if (!run_and_count(search, &order, err))
             return false;
         if (search->outcome.has_listened || search->outcome.end == LIVE_CANCELLED) {
@@ -216,16 +211,16 @@ static bool run_first(struct live_search *search, bool may_serve, bool *is_serve
 
 static bool try_next(struct live_search *search, struct error *err)
 {
-    bool has_failed = false;
+    enum failure_kind failed_by = FAILURE_NONE;
     const struct plan *aimed =
-        search->progress->runs % RANDOM_TURN ? scout_next(&search->scout, &has_failed) : NULL;
-    if (!aimed) {
-        enum pace pace = mix_below(&search->blocks.random, 2) ? PACE_TURNS : PACE_FREE;
+        search->progress->runs % RANDOM_TURN ? scout_next(&search->scout, &failed_by) : NULL;
+    enum pace pace = aimed || mix_below(&search->blocks.random, 2) ? PACE_TURNS : PACE_FREE;
+    if (!aimed)
         blocks_propose(&search->blocks, pace, search->subject.target->max_stall_ns, &search->plan);
-        return try_plan(search, &search->plan, pace, err);
-    }
-    for (int i = 0; i < (has_failed ? TRIES_OF_A_FAILING_PLAN : 1) && has_budget(search); i++)
-        if (!try_plan(search, aimed, PACE_TURNS, err))
+    struct live_order order = order_for(search, aimed ?: &search->plan, pace);
+    order.is_endless = failed_by == FAILURE_HANG;
+    for (int i = 0; i < (failed_by ? TRIES_OF_A_FAILING_PLAN : 1) && has_budget(search); i++)
+        if (!try_order(search, &order, err))
             return false;
     return true;
 }
@@ -233,10 +228,11 @@ static bool try_next(struct live_search *search, struct error *err)
 static bool conduct(struct live_search *search, struct error *err)
 {
     enum loss loss = search->progress->loss;
-    bool is_server, has_failed;
+    enum failure_kind failed_by;
+    bool is_server;
     if (loss == LOSS_NONE) {
         scout_open(&search->scout, &search->subject, &search->setting, search->listener->stop);
-        scout_next(&search->scout, &has_failed);
+        scout_next(&search->scout, &failed_by);
         loss = search->scout.loss;
     }
     if (!run_first(search, loss == LOSS_TO_OUTSIDE && !search->subject.target->client, &is_server,

@@ -177,12 +177,14 @@ enum pacing_state pacing_look(struct live_run *run)
     enum activity least = look_at_threads(run);
     uint64_t now_ns = os_now_ns(), passed_ns = now_ns - pacing->looked_ns;
     uint64_t new_cpu_ns = read_new_cpu_ns(run);
+    bool was_quiet = pacing->quiet_ns > 0;
     pacing->looked_ns = now_ns;
     pacing->cpu_ns += new_cpu_ns;
-    pacing->sleep_ns += least == ACTIVITY_BUSY ? 0 : passed_ns - MIN(passed_ns, new_cpu_ns);
     pacing->quiet_ns = least == ACTIVITY_BUSY ? 0 : pacing->quiet_ns + passed_ns;
 
     struct queue queue = read_queue(run);
+    if (least == ACTIVITY_TIMED && was_quiet && !queue.giving_way && !queue.unborn)
+        pacing->sleep_ns += passed_ns - MIN(passed_ns, new_cpu_ns);
     bool is_delaying = queue.giving_way || queue.unborn || queue.held;
     /* Threads may also sleep where we cannot tell, so real time counts for a little. */
     if (!is_delaying)

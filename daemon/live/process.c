@@ -226,7 +226,7 @@ static void publish_site(struct live_code *code, site_id site)
 }
 
 bool process_patch(struct process *process, const struct task *task, const struct plan *plan,
-                   struct error *err)
+                   const site_list *more, struct error *err)
 {
     struct live_code *code = process->code;
     if (!code || !code->memory)
@@ -239,6 +239,8 @@ bool process_patch(struct process *process, const struct task *task, const struc
         want(code, task, slowdown->at.site);
         want(code, task, slowdown->other.site);
     }
+    for (size_t i = 0; more && i < more->len; i++)
+        want(code, task, more->items[i]);
     VEC_EACH(site, &code->wanted)
         publish_site(code, *site);
     if (!patcher_apply(code->patcher, err))

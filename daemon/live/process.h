@@ -48,9 +48,10 @@ MUST_USE bool process_begin_program(struct process *process, const struct task *
 /* Notes the modules that have been mapped since the last call. */
 void process_find_modules(struct process *process, const struct task *task,
                           struct catalog *catalog);
-/* Patches the plan's sites, and no others. `task` is stopped, or NULL if jumps are not needed. */
+/* Patches the plan's sites, any `more`, and no others. `task` is stopped, or NULL if jumps are not
+ * needed. */
 MUST_USE bool process_patch(struct process *process, const struct task *task,
-                            const struct plan *plan, struct error *err);
+                            const struct plan *plan, const site_list *more, struct error *err);
 /* Writes out what has changed in the code. A process that has just died is no error. */
 void process_flush(struct process *process);
 

@@ -131,13 +131,32 @@ static const struct live_code *code_at(const struct live_run *run, remote_addr a
     return NULL;
 }
 
+static bool is_hold(const struct rf_live_sighting *sighting)
+{
+    return sighting->thread == sighting->held;
+}
+
+static char *describe_sighting(struct debuginfo *info, const struct rf_live_sighting *sighting)
+{
+    if (!info || !sighting->access)
+        return must_strdup(is_hold(sighting) ? "held here" : "passes here");
+    AUTO_FREE char *name = debuginfo_variable(info, sighting->address, sighting->size)
+                               ?: must_format("%#lx", sighting->address);
+    return must_format("%s `%s`",
+                       !(sighting->access & RF_WRITE) ? "reads"
+                       : sighting->access & RF_READ   ? "updates"
+                                                      : "writes",
+                       name);
+}
+
 static struct place place_of(struct scene *scene, const struct rf_live_sighting *sighting)
 {
-    struct place place = { .thread = sighting->thread,
-                           .detail = must_strdup(sighting->is_held ? "held here" : "passes here") };
     const struct live_code *code = code_at(scene->run, sighting->regs.rip);
-    if (code)
-        inspector_unwind_registers(info_for(scene, code), &sighting->regs,
+    struct debuginfo *info = code ? info_for(scene, code) : NULL;
+    struct place place = { .thread = sighting->thread,
+                           .detail = describe_sighting(info, sighting) };
+    if (info)
+        inspector_unwind_registers(info, &sighting->regs,
                                    &(struct memory_reader){ (void *)sighting, read_sighting },
                                    &place.stack);
     return place;
@@ -153,7 +172,7 @@ static struct place copy_place(const struct place *from, const char *detail)
 static bool is_still_held(const struct live_run *run, const struct rf_live_sighting *sighting)
 {
     VEC_EACH(task, &run->tasks)
-        if ((*task)->record && (*task)->id == sighting->thread)
+        if ((*task)->record && (*task)->id == sighting->held)
             return (*task)->record->state == RF_LIVE_HELD &&
                    (*task)->record->slowdown == sighting->slowdown;
     return false;
@@ -161,28 +180,28 @@ static bool is_still_held(const struct live_run *run, const struct rf_live_sight
 
 typedef VEC(const struct rf_live_sighting *) sighting_list;
 
-/* The latest hold of each slowdown, and what ended it; oldest first. Of a server's many holds, only
- * the failing thread's last and one that is not over. */
+/* The latest hold of each slowdown, and what overtook it; oldest first. Of a server's many holds,
+ * only the failing thread's last and one that is not over. */
 static void choose_sightings(const struct live_run *run, sighting_list *chosen)
 {
     const struct rf_live *live = run->commons.live;
     const struct failure *failure = &run->outcome->failure;
+    bool is_served = run->order->pace == PACE_SERVED;
     uint32_t end = live->sighted, count = MIN(end - run->first_sighting, RF_LIVE_SIGHTINGS);
+    enum { NOTHING, OVERTAKER, HOLD };
     AUTO(map_free) struct map seen = { 0 };
     for (uint32_t age = 1; age <= count; age++) {
         const struct rf_live_sighting *sighting = &live->sightings[(end - age) % RF_LIVE_SIGHTINGS];
-        uint64_t key = mix_in(sighting->slowdown, sighting->is_held);
-        if (run->order->pace == PACE_SERVED) {
-            key = mix64(sighting->thread);
-            if (failure->threads.len && failure->threads.items[0].thread != sighting->thread &&
-                !is_still_held(run, sighting))
-                continue;
-        }
-        if (!(*map_slot(&seen, key | 1))++) {
-            VEC_PUSH(chosen, NULL);
-            memmove(chosen->items + 1, chosen->items, (chosen->len - 1) * sizeof *chosen->items);
-            chosen->items[0] = sighting;
-        }
+        uint64_t *stage =
+            map_slot(&seen, mix64(is_served ? sighting->held : sighting->slowdown) | 1);
+        if (*stage >= (is_hold(sighting) ? HOLD : OVERTAKER) ||
+            (is_served && failure->threads.len &&
+             failure->threads.items[0].thread != sighting->held && !is_still_held(run, sighting)))
+            continue;
+        *stage = is_hold(sighting) ? HOLD : OVERTAKER;
+        VEC_PUSH(chosen, NULL);
+        memmove(chosen->items + 1, chosen->items, (chosen->len - 1) * sizeof *chosen->items);
+        chosen->items[0] = sighting;
     }
 }
 
@@ -193,7 +212,7 @@ static void explain_hold(struct scene *scene, const sighting_list *chosen, size_
     struct explained_slowdown slowdown = { .held = place_of(scene, hold) };
     for (size_t i = index + 1; i < chosen->len && !slowdown.was_overtaken; i++)
         if ((slowdown.was_overtaken =
-                 !chosen->items[i]->is_held && chosen->items[i]->slowdown == hold->slowdown))
+                 !is_hold(chosen->items[i]) && chosen->items[i]->slowdown == hold->slowdown))
             slowdown.overtaken_by = place_of(scene, chosen->items[i]);
     if (!slowdown.was_overtaken && failure->threads.len && is_still_held(scene->run, hold)) {
         slowdown.was_overtaken = true;
@@ -227,7 +246,7 @@ void scene_tell_story(struct scene *scene)
     AUTO_VEC sighting_list chosen = { 0 };
     choose_sightings(scene->run, &chosen);
     for (size_t i = 0; i < chosen.len; i++) {
-        if (chosen.items[i]->is_held)
+        if (is_hold(chosen.items[i]))
             explain_hold(scene, &chosen, i);
         VEC_PUSH(&outcome->story.steps, place_of(scene, chosen.items[i]));
     }

@@ -60,7 +60,7 @@ static bool analyse(struct scout *scout, struct failure *failure)
     return false;
 }
 
-const struct plan *scout_next(struct scout *scout, bool *has_failed)
+const struct plan *scout_next(struct scout *scout, enum failure_kind *failed_by)
 {
     AUTO(failure_free) struct failure failure = { 0 };
     AUTO(survey_free) struct survey survey = { 0 };
@@ -79,6 +79,6 @@ const struct plan *scout_next(struct scout *scout, bool *has_failed)
                                     .survey = &survey,
                                     .choices = &(choice_list){ 0 },
                                     .failed = failure.kind != FAILURE_NONE });
-    *has_failed = failure_counts(&failure);
+    *failed_by = failure_counts(&failure) && !failure.is_timeout ? failure.kind : FAILURE_NONE;
     return &scout->job.plan;
 }

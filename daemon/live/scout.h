@@ -21,8 +21,8 @@ struct scout {
 void scout_open(struct scout *scout, const struct subject *subject, struct setting *setting,
                 const atomic_bool *cancel);
 void scout_close(struct scout *scout);
-/* The next plan, valid until the next call, or NULL. */
-const struct plan *scout_next(struct scout *scout, bool *has_failed);
+/* The next plan, valid until the next call, or NULL. `failed_by` is how its analysis ended. */
+const struct plan *scout_next(struct scout *scout, enum failure_kind *failed_by);
 
 /* Why the serial engine could not go on with its last run, if that is what happened. */
 enum loss scout_loss(const struct engine *engine);

@@ -7,6 +7,7 @@
 
 #include "daemon/live/pacing.h"
 #include "daemon/live/verdict.h"
+#include "daemon/live/witness.h"
 #include "daemon/trace/launch.h"
 
 #define OPTIONS                                                                            \
@@ -42,7 +43,7 @@ static void remove_task(struct live_run *run, struct task *task)
     for (size_t i = run->tasks.len; i-- > 0;)
         if (run->tasks.items[i] == task)
             VEC_REMOVE(&run->tasks, i);
-    free(task);
+    task_free(task);
 }
 
 static bool name_task(struct live_run *run, struct task *task, struct process *process,
@@ -78,7 +79,7 @@ static bool patch_new_modules(struct live_run *run, struct task *task, struct er
 {
     struct process *process = task->process;
     process_find_modules(process, task, run->engine->subject->catalog);
-    if (!process_patch(process, task, run->order->plan, err))
+    if (!process_patch(process, task, run->order->plan, run->order->witnesses, err))
         return false;
     if (run->order->blocks)
         blocks_watch(run->order->blocks, process->code, run->outcome->is_concurrent);
@@ -104,7 +105,7 @@ static bool on_exec(struct live_run *run, struct task *task, struct error *err)
         return false;
     struct live_code *code = task->process->code;
     keep_code(run, code);
-    code->may_jump = run->order->pace != PACE_SERVED;
+    code->may_jump = run->order->pace != PACE_SERVED && !run->order->witnesses;
     code->is_perturbed =
         only ? path && (fnmatch(only, path, 0) == 0 || fnmatch(only, basename(path), 0) == 0)
              : !task->process->is_client;
@@ -245,6 +246,8 @@ static bool on_trap(struct live_run *run, struct task *task, struct user_regs_st
         return patch_new_modules(run, task, err);
     }
     if (copy) {
+        if (run->order->witnesses)
+            witness_note_trap(run, task, regs);
         regs->rip = copy;
         return true;
     }
@@ -381,7 +384,7 @@ void supervisor_end(struct live_run *run)
         if (tid > 0 && WIFSTOPPED(status))
             kill(tid, SIGKILL);
     VEC_EACH(task, &run->tasks)
-        free(*task);
+        task_free(*task);
     VEC_EACH(process, &run->processes)
         process_free(*process);
     VEC_FREE(&run->tasks);

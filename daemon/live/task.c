@@ -8,6 +8,12 @@
 
 #include "schedules/base/memory.h"
 
+void task_free(struct task *task)
+{
+    VEC_FREE(&task->overtakers);
+    free(task);
+}
+
 static bool read_proc(const struct task *task, const char *name, char *text, size_t size)
 {
     struct error ignored;

@@ -3,6 +3,7 @@
 
 #include "agent/live/abi.h"
 #include "daemon/trace/tracee.h"
+#include "schedules/site.h"
 #include "schedules/thread_id.h"
 
 enum task_phase {
@@ -22,6 +23,13 @@ enum activity {
     ACTIVITY_GONE,
 };
 
+/* One instruction's access to memory. */
+struct touch {
+    site_id site;
+    remote_addr address;
+    uint32_t size, access;
+};
+
 struct task {
     struct tracee tracee;
     struct process *process;
@@ -35,7 +43,14 @@ struct task {
     uint64_t retried_version;
     enum activity activity; /* these two as of task_look() */
     remote_addr futex;
+    /* For witness.c: what the others did during its latest hold. */
+    VEC(struct rf_live_sighting) overtakers;
+    uint64_t overtaken_ticket;
+    uint32_t touches_since;
+    struct touch last_touch;
 };
+
+void task_free(struct task *task);
 
 enum activity task_look(struct task *task);
 /* Whether this signal, if delivered now, would end the process. */

@@ -23,10 +23,8 @@ static void print_headline(struct terminal *out, const struct finding *finding)
         terminal_put(out, STYLE_WARNING, "fails with no slowdown at all");
     else
         terminal_put(out, STYLE_PLAIN, "%zu slowdown%s", slowdowns, text_plural(slowdowns));
-    if (finding->pace == PACE_SERVED)
-        terminal_put(out, STYLE_PLAIN, "; under outside traffic, so not replayed");
-    else
-        terminal_put(out, STYLE_PLAIN, "; replays %u/%u", finding->reproduced, finding->tried);
+    terminal_put(out, STYLE_PLAIN, "; replays %u/%u%s", finding->reproduced, finding->tried,
+                 finding->pace == PACE_SERVED ? " under outside traffic" : "");
     if (finding->pace != PACE_SERIAL)
         terminal_put(out, STYLE_PLAIN, "; live engine");
     if (finding->live_tried)
