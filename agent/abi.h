@@ -233,6 +233,8 @@ enum rf_misuse { RF_USE_AFTER_FREE, RF_DOUBLE_FREE, RF_INVALID_FREE, RF_OVERFLOW
 
 enum rf_refusal {
     RF_NO_ROW,
+    RF_CANNOT_COPY_UP, /* the overlay cannot take a file of another user or group */
+    RF_NEEDS_OVERLAY,  /* the run is to start again inside one */
     RF_ODD_CLONE,
     RF_NEVER_LISTENS,
     RF_TOO_MANY_PROCESSES,
@@ -244,13 +246,14 @@ enum rf_refusal {
 
 enum rf_result_flag {
     RF_RAN_CONCURRENTLY = 1,
-    RF_WROTE_SCRATCH = 2,  /* changed something under $TMPDIR */
+    RF_WROTE_SCRATCH = 2,  /* changed something under $TMPDIR or an overlay */
     RF_WROTE_OUTSIDE = 4,  /* changed another file, or bound an address */
     RF_SPOILED = 8,        /* the process cannot be rewound */
     RF_NEW_CODE = 16,      /* set by the daemon: a one-shot breakpoint was hit */
     RF_REFUSED_HOST = 256, /* it tried to reach another host */
     RF_WALK_CUT = 128,     /* it reached max_steps, or had a thread that its choices cannot name */
     RF_SPOILED_TEMPLATE = 64, /* nor can the template be forked again */
+    RF_CROSSED_MOUNTS = 4096, /* a rename or link failed, perhaps only because of the overlay */
     RF_SAMPLED = 32,          /* not every access was logged */
 };
 
@@ -370,6 +373,21 @@ struct rf_segment {
     uint64_t start, end, move_to;
 };
 
+#define RF_MAX_COVERED 2
+#define RF_COVERED_PATH 1024
+
+enum rf_overlay {
+    RF_OVERLAY_NONE,
+    RF_OVERLAY_ON_DEMAND, /* rf_files.covered is what one would cover */
+    RF_OVERLAY_IN_USE,
+};
+
+/* Like rf_setting, the same for every process. */
+struct rf_files {
+    uint64_t overlay; /* enum rf_overlay */
+    char covered[RF_MAX_COVERED][RF_COVERED_PATH];
+};
+
 /* Written before the agent starts in a process. */
 struct rf_launch {
     uint64_t kernel_sp, entry;
@@ -429,6 +447,7 @@ struct rf_shared {
     uint32_t retired[RF_MAX_LISTED]; /* real processes that are done, for the daemon to end */
     uint64_t walk_data[RF_MAX_WALK_DATA];
     struct rf_slowdown walked[RF_MAX_WALK_HOLDS]; /* what the last walk came to */
+    struct rf_files files;
 };
 
 struct rf_bulk {

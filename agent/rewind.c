@@ -3,6 +3,7 @@
 #include <linux/resource.h>
 
 #include "agent/descriptor.h"
+#include "agent/file_guard.h"
 #include "agent/host.h"
 #include "agent/memory.h"
 #include "agent/output.h"
@@ -29,6 +30,7 @@ void rewind_note_snapshot(void)
 {
     memory_note_snapshot();
     descriptor_note_snapshot();
+    file_guard_note_snapshot();
     output_note_snapshot();
     memcpy(run_variables_at_snapshot, run_variables, size_of_run_variables());
     first_process_at_snapshot = *process_first();
@@ -44,6 +46,7 @@ static void restore_shared(void)
 void rewind_begin_runner(void)
 {
     descriptor_reset_offsets();
+    file_guard_rewind();
     restore_shared();
 }
 
@@ -66,6 +69,7 @@ void rewind_to_snapshot(void)
         sys_ask(RF_ASK_REAP, 0, 0, 0);
         descriptor_reset_offsets();
     }
+    file_guard_rewind();
     restore_shared();
     bool remapped = memory_rewind();
     bool scan = remapped || count_faults() != faults_at_last_scan;

@@ -172,6 +172,12 @@ bool readout_refusal(const struct engine *engine, struct error *err)
     case RF_TOO_MANY_PROCESSES:
         return fail(err, "%s has more processes than racefuzz can follow (%d at once)", program,
                     RF_MAX_PROCESSES);
+    case RF_CANNOT_COPY_UP:
+        return fail(
+            err,
+            "%s changes a file of another user or group (by the call %s), which its overlay "
+            "cannot copy; with RACEFUZZ_NO_OVERLAY=1 it changes the real files",
+            program, call);
     case RF_WAITS_OUTSIDE:
         return fail(
             err, "%s waits on a socket for another process, which the serial engine cannot control",
@@ -185,6 +191,14 @@ bool readout_refusal(const struct engine *engine, struct error *err)
         return fail(err, "%s writes more than the %d MiB that --check and --fail-on can take",
                     program, RF_MAX_OUTPUT >> 20);
     }
+}
+
+static bool is_clients_alone(const struct guest *guest, remote_addr address)
+{
+    VEC_EACH(member, &guest->others)
+        if (!(*member)->is_client && member_module_at(*member, &guest->space, address))
+            return false;
+    return !member_module_at(&guest->runner, &guest->space, address);
 }
 
 void readout_set_tripwires(struct engine *engine)
@@ -202,8 +216,10 @@ void readout_set_tripwires(struct engine *engine)
             guest->frontier.items[kept++] = *address;
     }
     guest->frontier.len = kept;
+    /* A client is started anew for every run, and new code in it is not worth patching it for. */
     VEC_EACH(address, &frontier)
-        patcher_set_tripwire(guest->patcher, *address);
+        if (!engine->subject->target->client || !is_clients_alone(guest, *address))
+            patcher_set_tripwire(guest->patcher, *address);
 }
 
 void readout_favour_sites(struct engine *engine, const struct survey *survey)
