@@ -263,10 +263,11 @@ static bool prepare(struct patcher *patcher, const struct loaded *loaded,
     if (!patch->has_window)
         patch->window = windows_choose(&module->windows, loaded->module->image, patch->window.site);
     patch->has_window = true;
-    patch->window.jumps &= has_mirror(patcher, loaded);
     struct rf_site *site = &patcher->space->cache.shared->sites[patch->site];
     remote_addr address = loaded->bias + patch->window.site;
     struct insn insn;
+    if (patch->window.jumps && !has_mirror(patcher, loaded) && loaded_decode(loaded, address, &insn))
+        patch->window = (struct window){ patch->window.site, patch->window.site, patch->window.site + insn.length, false };
     if (patch->window.end && patch->needs_step && (!site->step || site->address != address) &&
         loaded_decode(loaded, address, &insn)) {
         space_describe_site(patcher->space, loaded, &insn);
