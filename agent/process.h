@@ -11,6 +11,12 @@ struct host {
     struct fiber *next;
 };
 
+/* See signal_fd.h. */
+struct signal_fd {
+    int fd;
+    uint64_t set;
+};
+
 struct process {
     struct link in_all;
     struct host *host;
@@ -19,11 +25,15 @@ struct process {
     uint32_t space;   /* tells its private memory from others' */
     uint32_t threads; /* 0 once it has ended */
     uint32_t status;  /* as wait() gives it */
-    uint8_t first_thread_status, exit_signal;
+    uint8_t first_thread_status, exit_signal, parent_death_signal;
+    bool adopts_orphans, is_stopped;
+    uint8_t change;                /* CLD_STOPPED or CLD_CONTINUED until it is waited for, else 0 */
     bool has_rivals_within;        /* threads or signal handlers */
     bool is_perturbed, is_foreign; /* as in struct rf_launch */
     bool is_client;                /* or a descendant of it */
-    bool has_signal_fd;
+    bool is_told_to_stop;
+    uint32_t signal_fd_count;
+    struct signal_fd signal_fds[16];
     struct fiber *vfork_parent;
     struct signal_action actions[SIGNAL_COUNT + 1];
 };

@@ -24,7 +24,7 @@
 #define PERIODIC_TIMEOUTS 100
 #define JUMPS_PER_CHECK 64
 
-static RUN struct list ready, sleepers;
+static RUN struct list ready, stopped, sleepers;
 static RUN struct link *last_urgent;
 static RUN uint64_t idle_yields, unchanged_yields, clock_jumps;
 static RUN uint64_t digests[16];
@@ -61,7 +61,14 @@ bool sched_has_rivals(void)
 
 static _Noreturn void end_stuck(enum rf_end end)
 {
+    if (!futex_has_cycle())
+        client_check_for_deaf_server();
     run_end(end, (struct rf_ending){ 0 });
+}
+
+static bool is_past_time_limit(void)
+{
+    return shared.time_limit_ns && clock_now_ns >= shared.time_limit_ns + run_result.stall_ns;
 }
 
 /* Threads that wake only to go back to sleep must not hide that the others never will. */
@@ -69,7 +76,7 @@ static void check_only_timers_run(void)
 {
     if (futex_has_cycle())
         end_stuck(RF_END_DEADLOCK);
-    if (!shared.time_limit_ns || clock_now_ns < shared.time_limit_ns + run_result.stall_ns)
+    if (!is_past_time_limit())
         return;
     bool blocked = false;
     FIBER_EACH(fiber, &fiber_all, in_all) {
@@ -100,13 +107,34 @@ static bool let_time_pass(void)
     return true;
 }
 
+/* True if no other thread is ready. */
+static bool set_stopped_aside(void)
+{
+    for (struct fiber *next; (next = FIBER_FIRST(&ready, in_queue)) && next->process->is_stopped;) {
+        list_remove(&next->in_queue);
+        list_append(&stopped, &next->in_queue);
+        last_urgent = last_urgent == &next->in_queue ? NULL : last_urgent;
+    }
+    return !ready.len;
+}
+
+void sched_continue(const struct process *process)
+{
+    FIBER_EACH(fiber, &stopped, in_queue) {
+        if (fiber->process == process) {
+            list_remove(&fiber->in_queue);
+            sched_make_ready(fiber);
+        }
+    }
+}
+
 void sched_run_others(void)
 {
     record_settle();
     probe_end_turn();
     store_buffer_close();
     readiness_tell_others(false);
-    while (!ready.len) {
+    while (set_stopped_aside()) {
         if (readiness_tell_others(true) || walk_choose_next() || let_time_pass())
             continue;
         if (readiness_awaits_outside())
@@ -136,7 +164,8 @@ void sched_wake(struct fiber *fiber, enum wake why)
     list_remove(&fiber->in_waiters);
     list_remove(&fiber->in_sleepers);
     fiber->wake = why;
-    fiber->timeouts = why == WAKE_TIMED_OUT ? fiber->timeouts + 1 : 0;
+    /* Past the limit every wake-up counts, since Go's threads pass its timers among them. */
+    fiber->timeouts = why == WAKE_TIMED_OUT || is_past_time_limit() ? fiber->timeouts + 1 : 0;
     sched_make_ready(fiber);
     sched_note_progress();
 }
@@ -182,6 +211,7 @@ void sched_remove(struct fiber *fiber)
 {
     if (last_urgent == &fiber->in_queue)
         last_urgent = last_urgent->previous;
+    hold_forget(fiber);
     store_buffer_drain(fiber);
     list_remove(&fiber->in_queue);
     list_remove(&fiber->in_waiters);
@@ -192,6 +222,7 @@ void sched_remove(struct fiber *fiber)
 void sched_end_thread(void)
 {
     hold_note_stop();
+    probe_forget_thread();
     fiber_delete(self);
     sched_run_others();
     __builtin_unreachable();
@@ -221,6 +252,9 @@ void sched_yield_turn(bool unchanged)
     unchanged_yields = unchanged ? unchanged_yields + 1 : 0;
     sched_make_ready(self);
     hold_note_stop();
+    /* Those that could run only wait for the rest, so a walk has its next choice to make. */
+    if (idle_yields >= ready.len)
+        walk_choose_next();
     if (unchanged_yields >= UNCHANGED_ROUNDS * ready.len) {
         if (!readiness_tell_others(true) && !let_time_pass())
             check_for_hang();

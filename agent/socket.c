@@ -6,6 +6,7 @@
 #include "agent/client.h"
 #include "agent/clock.h"
 #include "agent/descriptor.h"
+#include "agent/identity.h"
 #include "agent/path.h"
 #include "agent/readiness.h"
 #include "agent/run.h"
@@ -158,9 +159,14 @@ long on_bind(struct call *call)
         return -EFAULT;
     if (port_is_internet(&address)) {
         /* The last run's connections may linger. */
-        if (socket_is_stream(fd))
+        bool is_stream = socket_is_stream(fd);
+        uint16_t port = __builtin_bswap16(address.port);
+        if (is_stream)
             SYS(setsockopt, fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-        return port_bind(fd, &address, call->arg[2]);
+        long result = port_bind(fd, &address, call->arg[2]);
+        if (result == 0 && port && !is_stream) /* a datagram server never calls listen() */
+            client_note_listening(port);
+        return result;
     }
     if (address.family == AF_UNIX) {
         bound_names |= bit_of(&address);
@@ -190,6 +196,16 @@ long on_getsockname(struct call *call)
     long result = sys_forward(call);
     if (result == 0)
         port_make_virtual(call->arg[1]);
+    return result;
+}
+
+long on_getsockopt(struct call *call)
+{
+    long result = sys_forward(call);
+    uint32_t len;
+    if (result == 0 && (int)call->arg[1] == SOL_SOCKET && (int)call->arg[2] == SO_PEERCRED &&
+        PEEK(&len, call->arg[4]) && len >= sizeof(int))
+        identity_show_pid(call->arg[3]);
     return result;
 }
 

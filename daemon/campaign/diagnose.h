@@ -36,12 +36,14 @@ struct death {
     const struct space *space; /* or NULL, if that is not known */
 };
 
-/* `failure` has its ending and its first thread; `errors` is the end of standard error. */
-void diagnose_death(struct failure *failure, const struct death *death, const char *errors);
-/* `failure` has all its threads. Both put the most telling first. */
-void diagnose_stuck(struct failure *failure, enum failure_kind kind);
+/* `failure` has its ending and its first thread; the texts are the ends of its streams. If they
+ * tell of a deadlock or hang, it leaves the summary to diagnose_stuck(). */
+void diagnose_death(struct failure *failure, const struct death *death, const char *errors,
+                    const char *output);
+/* `failure` has its kind and all its threads. Both put the most telling first. */
+void diagnose_stuck(struct failure *failure);
 void diagnose_order_stuck(struct failure *failure);
 /* The last step, but for a timeout: completes the signature and applies --max-stall. */
-void diagnose_settle(struct failure *failure, uint64_t stall_ns, uint64_t max_stall_ns);
+void diagnose_settle(struct failure *failure, bool is_stuck, bool has_stalled);
 /* FAILURE_EXIT for one that is no crash. */
 enum failure_kind diagnose_kind_of_signal(uint32_t number);

@@ -62,7 +62,7 @@ static void count_unconfirmed(struct hunt *hunt, const struct failure *failure,
 
 static bool announce(struct hunt *hunt, struct suspicion *suspicion, struct error *err)
 {
-    /* On real threads nothing keeps the program's files and ports from anyone else's. */
+    /* On real threads the program's ports are real, and so are any files that no overlay covers. */
     if (!hunt->needs_one_worker && !hunt->subject.target->client &&
         !hunt->subject.target->network_host)
         live_finding_give_opinion(&suspicion->finding, &hunt->subject, &suspicion->plan,

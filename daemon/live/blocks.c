@@ -40,7 +40,8 @@ static void list_functions(struct blocks *blocks, const struct loaded *loaded)
             continue;
         }
         at = end;
-        if (is_stub(loaded, loaded->bias + start))
+        if (image_code_owner(loaded->module->image, start) != OWNER_PROGRAM ||
+            is_stub(loaded, loaded->bias + start))
             continue;
         site_id function = site_make(loaded->module->index, start);
         size_t slot = ++seen <= MAX_FUNCTIONS ? 0 : mix_below(&blocks->random, seen);

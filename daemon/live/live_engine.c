@@ -175,8 +175,13 @@ static void run_cleanup(struct live_run *run)
 static bool prepare(struct live_run *run, struct error *err)
 {
     struct live_engine *engine = run->engine;
-    workspace_clear_scratch(&engine->workspace);
-    if (!shell_run_setup(engine->subject, &engine->workspace, engine->cancel, err) ||
+    /* A server's clients must see its sockets and files. */
+    if (run->order->pace == PACE_SERVED)
+        overlay_free(TAKE_PTR(engine->workspace.overlay));
+    else
+        workspace_isolate(&engine->workspace, engine->subject);
+    if (!workspace_restore(&engine->workspace, true, false, err) ||
+        !shell_run_setup(engine->subject, &engine->workspace, engine->cancel, err) ||
         !commons_open(&run->commons, err))
         return false;
     for (int i = 0; i < 2; i++)

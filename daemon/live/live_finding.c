@@ -7,6 +7,7 @@
 #define REPLAYING_NS 3000000000
 #define REPLAYS 10
 #define WITNESSING_NS 2000000000
+#define WITNESSED_HOLD_NS 10000000
 #define MAX_WITNESSES 512
 /* How long a server gets to fail again under the traffic that is still coming. */
 #define SERVED_TRY_NS 500000000
@@ -106,13 +107,18 @@ static void find_overtakers(struct rerun *work, const struct plan *plan,
     blocks_list_accesses(blocks, plan->slowdowns.items[0].at.site, MAX_WITNESSES, &witnesses);
     work->order.witnesses = &witnesses;
     work->order.deadline_ns = deadline_ns;
-    enum repeat repeat = DIFFERS;
-    for (int i = 0; i < TRIES_PER_CANDIDATE && repeat == DIFFERS && os_now_ns() < deadline_ns; i++)
-        repeat = run_again(work, plan, true, &outcome);
+    /* The traps slow the overtaker down too. */
+    AUTO(plan_free) struct plan longer = { 0 };
+    plan_copy(&longer, plan);
+    VEC_EACH(slowdown, &longer.slowdowns)
+        slowdown->limit_ns = MAX(slowdown->limit_ns, WITNESSED_HOLD_NS);
+    for (int i = 0; i < TRIES_PER_CANDIDATE && !work->failed && os_now_ns() < deadline_ns &&
+                    !is_explained(&work->best->story);
+         i++)
+        if (run_again(work, &longer, true, &outcome) == REPEATS && outcome.story.slowdowns.len)
+            adopt(work, &outcome);
     work->order.witnesses = NULL;
     work->order.deadline_ns = 0;
-    if (repeat == REPEATS && outcome.story.slowdowns.len)
-        adopt(work, &outcome);
 }
 
 static void measure_replays(struct rerun *work, const struct plan *plan, struct finding *finding)

@@ -142,7 +142,8 @@ bool supervisor_launch(struct live_run *run, const char *command, struct error *
                            .argv = command ? shell : argv.items,
                            .envp = engine->workspace.envp.items,
                            .directory = target->directory,
-                           .fds = { input, run->streams[0], run->streams[1] } };
+                           .fds = { input, run->streams[0], run->streams[1] },
+                           .overlay = engine->workspace.overlay };
     struct sock_fprog filter = { (unsigned short)engine->fence.len, engine->fence.items };
     struct tracee tracee;
     if (input < 0 || !launch_filtered(&tracee, &spawn, run->commons.fd, &filter, err))

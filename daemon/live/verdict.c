@@ -10,6 +10,7 @@
 #include "daemon/live/supervisor.h"
 
 #define TAIL_BYTES 8192
+#define LAST_WORDS_BYTES 65536
 #define SHELL_SIGNAL_BASE 128
 
 static size_t stream_size(int fd)
@@ -18,9 +19,9 @@ static size_t stream_size(int fd)
     return fstat(fd, &status) == 0 ? (size_t)status.st_size : 0;
 }
 
-static char *read_tail(int fd)
+static char *read_tail(int fd, size_t most)
 {
-    size_t size = stream_size(fd), len = MIN(size, TAIL_BYTES);
+    size_t size = stream_size(fd), len = MIN(size, most);
     char *text = must_alloc(len + 1, 1);
     ssize_t got = pread(fd, text, len, (off_t)(size - len));
     for (ssize_t i = 0; i < got; i++)
@@ -31,7 +32,7 @@ static char *read_tail(int fd)
 static void settle(struct live_run *run)
 {
     struct failure *failure = &run->outcome->failure;
-    diagnose_settle(failure, pacing_stall_ns(run), live_run_target(run)->max_stall_ns);
+    diagnose_settle(failure, false, pacing_stall_ns(run) > live_run_target(run)->max_stall_ns);
     run->outcome->end = LIVE_ENDED;
 }
 
@@ -49,8 +50,11 @@ static void fail_by_death(struct live_run *run, struct task *task, struct death 
                  scene_thread(&scene, task, death.by_signal ? "crashed" : "exiting"));
         scene_describe_fault(task, &death);
     }
-    AUTO_FREE char *errors = read_tail(run->streams[1]);
-    diagnose_death(failure, &death, errors);
+    AUTO_FREE char *errors = read_tail(run->streams[1], LAST_WORDS_BYTES);
+    AUTO_FREE char *output = read_tail(run->streams[0], LAST_WORDS_BYTES);
+    diagnose_death(failure, &death, errors, output);
+    if (!failure->summary)
+        diagnose_stuck(failure);
     if (run->order->explains) {
         scene_add_threads(&scene, task);
         scene_tell_story(&scene);
@@ -145,7 +149,8 @@ void verdict_on_stuck(struct live_run *run, enum failure_kind kind)
         scene_add_threads(&scene, NULL);
     }
     if (kind == FAILURE_DEADLOCK) {
-        diagnose_stuck(failure, kind);
+        failure->kind = kind;
+        diagnose_stuck(failure);
         settle(run);
     } else {
         diagnose_order_stuck(failure);
@@ -201,8 +206,8 @@ bool verdict_conclude(struct live_run *run, struct error *err)
         return false;
     if (!run->order->explains || outcome->failure.kind == FAILURE_NONE)
         return true;
-    AUTO_FREE char *out = read_tail(run->streams[0]);
-    AUTO_FREE char *errors = read_tail(run->streams[1]);
+    AUTO_FREE char *out = read_tail(run->streams[0], TAIL_BYTES);
+    AUTO_FREE char *errors = read_tail(run->streams[1], TAIL_BYTES);
     bool needs_break = *out && *errors && out[strlen(out) - 1] != '\n';
     if (*out || *errors)
         outcome->story.output = must_format("%s%s%s", out, needs_break ? "\n" : "", errors);
