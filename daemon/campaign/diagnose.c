@@ -270,16 +270,14 @@ static bool diagnose_output(struct engine *engine, struct failure *failure, stru
     return true;
 }
 
-/* Such a sanitizer gives up before main, whatever the schedule. */
-static bool check_sanitizer_fits(const struct engine *engine, struct error *err)
+bool diagnose_sanitizer_fits(const struct target *target, const char *errors, struct error *err)
 {
-    AUTO_FREE char *errors = readout_long_tail(engine, 1);
     const char *misfit = last_words_find_misfit(errors);
     return !misfit ||
            fail(
                err,
                "%s is built with %s, which leaves no room in memory for racefuzz; build it without",
-               engine->subject->target->argv.items[0], misfit);
+               target->argv.items[0], misfit);
 }
 
 void diagnose_settle(struct failure *failure, bool is_stuck, bool has_stalled)
@@ -303,7 +301,8 @@ bool diagnose(struct engine *engine, struct inspector *inspector, struct failure
         if (!diagnose_output(engine, failure, err))
             return false;
     } else {
-        if (!check_sanitizer_fits(engine, err))
+        AUTO_FREE char *errors = readout_long_tail(engine, 1);
+        if (!diagnose_sanitizer_fits(target, errors, err))
             return false;
         add_threads(engine, inspector, failure, is_stuck ? MAX_THREADS_SHOWN : 1);
         if (result->end == RF_END_STOPPED) {

@@ -45,5 +45,8 @@ void diagnose_stuck(struct failure *failure);
 void diagnose_order_stuck(struct failure *failure);
 /* The last step, but for a timeout: completes the signature and applies --max-stall. */
 void diagnose_settle(struct failure *failure, bool is_stuck, bool has_stalled);
+/* Fails for a sanitizer that gives up before main, whatever the schedule. */
+MUST_USE bool diagnose_sanitizer_fits(const struct target *target, const char *errors,
+                                      struct error *err);
 /* FAILURE_EXIT for one that is no crash. */
 enum failure_kind diagnose_kind_of_signal(uint32_t number);

@@ -6,7 +6,7 @@
 #include "daemon/live/live_engine.h"
 
 /* A run that outlasts this, with no --timeout, has hung. */
-#define LIVE_SURE_TIMEOUT_NS 5000000000
+#define LIVE_SURE_TIMEOUT_NS 10000000000
 
 /* `outcome` is of `order`, with its story, and is used up. `is_real` is false if the failure turned
  * out to be a slow run. A program that fails in the same way on plain runs, other than by crashing,

@@ -9,7 +9,8 @@
 #define MIN_TIMEOUT_NS 1000000000
 #define TIMEOUT_FACTOR 20
 #define TRIES_OF_A_FAILING_PLAN 3
-#define RANDOM_TURN 4 /* while there are aims, one run in this many is random */
+#define RANDOM_TURN 4              /* while there are aims, one run in this many is random */
+#define FREE_SCOUTING_NS 500000000 /* and then half of the time */
 /* How long a server keeps one set of slowdowns. */
 #define EPOCH_NS 30000000
 #define LONGEST_EPOCH_NS 150000000
@@ -29,7 +30,7 @@ struct live_search {
     struct live_outcome outcome;
     struct map signatures;
     struct map notes;
-    uint64_t deadline_ns, timeout_ns, reported_ns;
+    uint64_t deadline_ns, timeout_ns, reported_ns, scouting_ns;
     uint64_t epoch_ns; /* when a server's plan came into force */
     size_t addresses_told;
     bool is_over;
@@ -212,8 +213,12 @@ static bool run_first(struct live_search *search, bool may_serve, bool *is_serve
 static bool try_next(struct live_search *search, struct error *err)
 {
     enum failure_kind failed_by = FAILURE_NONE;
-    const struct plan *aimed =
-        search->progress->runs % RANDOM_TURN ? scout_next(&search->scout, &failed_by) : NULL;
+    uint64_t began_ns = os_now_ns();
+    bool may_aim =
+        search->progress->runs % RANDOM_TURN &&
+        search->scouting_ns < FREE_SCOUTING_NS + (began_ns - search->options->started_ns) / 2;
+    const struct plan *aimed = may_aim ? scout_next(&search->scout, &failed_by) : NULL;
+    search->scouting_ns += os_now_ns() - began_ns;
     enum pace pace = aimed || mix_below(&search->blocks.random, 2) ? PACE_TURNS : PACE_FREE;
     if (!aimed)
         blocks_propose(&search->blocks, pace, search->subject.target->max_stall_ns, &search->plan);

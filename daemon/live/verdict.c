@@ -76,7 +76,6 @@ bool verdict_on_signal(struct live_run *run, struct task *task, const siginfo_t 
     bool is_sent = info->si_code <= 0 && info->si_code != SI_TIMER;
     /* Someone has ended it on purpose: the user, or we ourselves after the client. */
     if (is_sent && (info->si_pid <= 0 || !map_get(&run->members, (uint64_t)info->si_pid))) {
-        run->was_ended_from_outside |= pid == run->first_pid;
         return false;
     }
     if (pid != run->first_pid && pid != run->client_pid) {
@@ -118,7 +117,7 @@ void verdict_on_end(struct live_run *run, pid_t pid, int status)
 {
     bool is_first = pid == run->first_pid, is_client = pid == run->client_pid;
     bool by_signal = WIFSIGNALED(status);
-    /* SIGKILL gives no stop, so who sent it is not known. Not the race's doing, as a rule. */
+    /* Any signal that is the program's own doing has ended the run already, but for SIGKILL. */
     if (by_signal && is_first && run->stage != CLIENT_SERVER_TOLD)
         run->was_ended_from_outside = true;
     if (by_signal ? is_client : is_failing_status(run, pid, (uint8_t)WEXITSTATUS(status))) {
@@ -204,6 +203,11 @@ bool verdict_conclude(struct live_run *run, struct error *err)
     if (has_passed && !run->was_ended_from_outside && subject_needs_output(run->engine->subject) &&
         !judge_output(run, err))
         return false;
+    if (outcome->failure.kind != FAILURE_NONE) {
+        AUTO_FREE char *words = read_tail(run->streams[1], TAIL_BYTES);
+        if (!diagnose_sanitizer_fits(target, words, err))
+            return false;
+    }
     if (!run->order->explains || outcome->failure.kind == FAILURE_NONE)
         return true;
     AUTO_FREE char *out = read_tail(run->streams[0], TAIL_BYTES);
