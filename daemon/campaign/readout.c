@@ -165,8 +165,8 @@ bool readout_refusal(const struct engine *engine, struct error *err)
     AUTO_FREE char *call = filter_syscall_name((int)engine->ending.detail);
     switch (engine->ending.code) {
     case RF_NO_ROW:
-        return fail(err, "%s makes the system call %s, which racefuzz does not support", program,
-                    call);
+        return fail(err, "%s makes the system call %s, which the serial engine does not support",
+                    program, call);
     case RF_ODD_CLONE:
         return fail(err,
                     "%s makes a process that shares its memory or descriptors (clone), which the "

@@ -112,7 +112,7 @@ static void find_overtakers(struct rerun *work, const struct plan *plan,
     plan_copy(&longer, plan);
     VEC_EACH(slowdown, &longer.slowdowns)
         slowdown->limit_ns = MAX(slowdown->limit_ns, WITNESSED_HOLD_NS);
-    for (int i = 0; i < TRIES_PER_CANDIDATE && !work->failed && os_now_ns() < deadline_ns &&
+    for (int i = 0; i < REPLAYS && !work->failed && os_now_ns() < deadline_ns &&
                     !is_explained(&work->best->story);
          i++)
         if (run_again(work, &longer, true, &outcome) == REPEATS && outcome.story.slowdowns.len)

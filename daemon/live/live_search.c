@@ -9,7 +9,9 @@
 #define MIN_TIMEOUT_NS 1000000000
 #define TIMEOUT_FACTOR 20
 #define TRIES_OF_A_FAILING_PLAN 3
-#define RANDOM_TURN 4              /* while there are aims, one run in this many is random */
+#define RANDOM_TURN 4 /* while there are aims, one run in this many is random */
+#define GOOD_RATE 0.9
+#define IMPROVING_NS 3000000000
 #define FREE_SCOUTING_NS 500000000 /* and then half of the time */
 /* How long a server keeps one set of slowdowns. */
 #define EPOCH_NS 30000000
@@ -32,6 +34,7 @@ struct live_search {
     struct map notes;
     uint64_t deadline_ns, timeout_ns, reported_ns, scouting_ns;
     uint64_t epoch_ns; /* when a server's plan came into force */
+    uint64_t orders;
     size_t addresses_told;
     bool is_over;
 };
@@ -104,6 +107,73 @@ static bool on_tick(void *context, const struct live_run *run)
     return true;
 }
 
+static struct live_order order_for(struct live_search *search, const struct plan *plan,
+                                   enum pace pace)
+{
+    return (struct live_order){ .plan = plan,
+                                .setting = &search->setting,
+                                .pace = pace,
+                                .timeout_ns = search->timeout_ns,
+                                .deadline_ns = search->deadline_ns,
+                                .blocks = plan == &search->plan ? &search->blocks : NULL,
+                                .explains = true,
+                                .on_tick = on_tick,
+                                .context = search };
+}
+
+/* `is_promising`: its plan failed on the serial engine. */
+static struct live_order next_order(struct live_search *search, bool *is_promising)
+{
+    enum failure_kind failed_by = FAILURE_NONE;
+    uint64_t began_ns = os_now_ns();
+    bool may_aim =
+        ++search->orders % RANDOM_TURN &&
+        search->scouting_ns < FREE_SCOUTING_NS + (began_ns - search->options->started_ns) / 2;
+    const struct plan *aimed = may_aim ? scout_next(&search->scout, &failed_by) : NULL;
+    search->scouting_ns += os_now_ns() - began_ns;
+    enum pace pace = aimed || mix_below(&search->blocks.random, 2) ? PACE_TURNS : PACE_FREE;
+    if (!aimed)
+        blocks_propose(&search->blocks, pace, search->subject.target->max_stall_ns, &search->plan);
+    struct live_order order = order_for(search, aimed ?: &search->plan, pace);
+    order.is_endless = failed_by == FAILURE_HANG;
+    *is_promising = failed_by != FAILURE_NONE;
+    return order;
+}
+
+static double replay_rate(const struct finding *finding)
+{
+    return finding->tried ? (double)finding->reproduced / finding->tried : 0;
+}
+
+/* A failure that came by luck replays badly, so look a little longer for a plan that forces it. */
+static bool improve(struct live_search *search, struct finding *best, struct error *err)
+{
+    uint64_t deadline_ns = os_now_ns() + IMPROVING_NS;
+    while (replay_rate(best) < GOOD_RATE && os_now_ns() < deadline_ns &&
+           !atomic_load(search->listener->stop)) {
+        AUTO(finding_free)
+        struct finding other = { .first_run = best->first_run,
+                                 .first_seconds = best->first_seconds };
+        const struct failure *failure = &search->outcome.failure;
+        bool is_promising, is_real;
+        struct live_order order = next_order(search, &is_promising);
+        order.deadline_ns = deadline_ns;
+        if (!live_engine_run(&search->engine, &order, &search->outcome, err))
+            return false;
+        if (!failure_counts(failure) || failure->signature != best->signature)
+            continue;
+        if (!live_finding_make(&search->engine, &order, &search->blocks, &search->outcome, &other,
+                               &is_real, err))
+            return false;
+        if (replay_rate(&other) > replay_rate(best)) {
+            struct finding worse = *best;
+            *best = other;
+            other = worse;
+        }
+    }
+    return true;
+}
+
 static bool report(struct live_search *search, const struct live_order *order, struct error *err)
 {
     struct campaign_progress *progress = search->progress;
@@ -121,24 +191,12 @@ static bool report(struct live_search *search, const struct live_order *order, s
         search->timeout_ns = MIN(2 * search->timeout_ns, LIVE_SURE_TIMEOUT_NS);
         return true;
     }
+    if (order->pace != PACE_SERVED && !improve(search, &finding, err))
+        return false;
     *map_slot(&search->signatures, signature) = true;
     progress->findings++;
     search->is_over = !search->options->keep_going;
     return search->listener->on_finding(search->listener->context, &finding, err);
-}
-
-static struct live_order order_for(struct live_search *search, const struct plan *plan,
-                                   enum pace pace)
-{
-    return (struct live_order){ .plan = plan,
-                                .setting = &search->setting,
-                                .pace = pace,
-                                .timeout_ns = search->timeout_ns,
-                                .deadline_ns = search->deadline_ns,
-                                .blocks = plan == &search->plan ? &search->blocks : NULL,
-                                .explains = true,
-                                .on_tick = on_tick,
-                                .context = search };
 }
 
 static bool run_and_count(struct live_search *search, const struct live_order *order,
@@ -212,19 +270,9 @@ static bool run_first(struct live_search *search, bool may_serve, bool *is_serve
 
 static bool try_next(struct live_search *search, struct error *err)
 {
-    enum failure_kind failed_by = FAILURE_NONE;
-    uint64_t began_ns = os_now_ns();
-    bool may_aim =
-        search->progress->runs % RANDOM_TURN &&
-        search->scouting_ns < FREE_SCOUTING_NS + (began_ns - search->options->started_ns) / 2;
-    const struct plan *aimed = may_aim ? scout_next(&search->scout, &failed_by) : NULL;
-    search->scouting_ns += os_now_ns() - began_ns;
-    enum pace pace = aimed || mix_below(&search->blocks.random, 2) ? PACE_TURNS : PACE_FREE;
-    if (!aimed)
-        blocks_propose(&search->blocks, pace, search->subject.target->max_stall_ns, &search->plan);
-    struct live_order order = order_for(search, aimed ?: &search->plan, pace);
-    order.is_endless = failed_by == FAILURE_HANG;
-    for (int i = 0; i < (failed_by ? TRIES_OF_A_FAILING_PLAN : 1) && has_budget(search); i++)
+    bool is_promising;
+    struct live_order order = next_order(search, &is_promising);
+    for (int i = 0; i < (is_promising ? TRIES_OF_A_FAILING_PLAN : 1) && has_budget(search); i++)
         if (!try_order(search, &order, err))
             return false;
     return true;

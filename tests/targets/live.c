@@ -1,11 +1,10 @@
 /* Programs for the live engine that the other targets do not cover. */
 #include <arpa/inet.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "scenario.h"
-
-#define NO_SUCH_CALL 9999
 
 static volatile int counter;
 
@@ -24,7 +23,7 @@ SCENARIO(lost_update)
 
 SCENARIO(lost_update_after_unknown_call)
 {
-    CHECK_ERROR(syscall(NO_SUCH_CALL), ENOSYS);
+    CHECK(syscall(SYS_tuxcall) == -1); /* a number that Linux reserved and never used */
     run_threads(2, count);
     CHECK(counter == 2);
 }
