@@ -127,6 +127,12 @@ static char *describe_signal(const struct death *death, const struct rf_ending *
     return must_format("%s %s 0x%lx", name, verb_of(faulting_access(death)), ending->address);
 }
 
+/* Programs give up with these as they do with abort: a failed CHECK, or __builtin_trap. */
+static bool is_trap(uint32_t number)
+{
+    return number == SIGTRAP || number == SIGILL;
+}
+
 enum failure_kind diagnose_kind_of_signal(uint32_t number)
 {
     if (number == SIGABRT)
@@ -188,10 +194,12 @@ void diagnose_death(struct failure *failure, const struct death *death, const ch
     bool by_signal = death->by_signal;
     AUTO_FREE char *place = where(failure);
     struct last_words words = { 0 };
-    if (!by_signal || code == SIGABRT)
+    bool gave_up = by_signal && (code == SIGABRT || is_trap(code));
+    if (!by_signal || gave_up)
         words = last_words_find(errors, output, by_signal ? LAST_WORDS_ABORTED : (int)code);
     AUTO_FREE char *message = words.message;
-    failure->kind = by_signal ? diagnose_kind_of_signal(code) : FAILURE_EXIT;
+    AUTO_FREE char *line = output_last_line((struct output){ errors, strlen(errors) });
+    failure->kind = by_signal ? kind_of_signal(code) : FAILURE_EXIT;
     failure->signature = mix_in(
         code, failure->threads.len ? diagnose_hash_place(&failure->threads.items[0].stack) : 0);
     if (words.kind == FAILURE_DEADLOCK || words.kind == FAILURE_HANG) { /* Go saw it first */
@@ -204,10 +212,11 @@ void diagnose_death(struct failure *failure, const struct death *death, const ch
         failure->summary = must_format("%.*s%s", (int)len - (message[len - 1] == '.'), message,
                                        by_signal || words.wants_place ? place : "");
     } else if (by_signal) {
-        AUTO_FREE char *what = describe_signal(death, &failure->ending);
-        failure->summary = must_format("%s%s", what, place);
+        AUTO_FREE char *what = describe_signal(engine, &failure->ending);
+        bool explains = *line && gave_up;
+        failure->summary =
+            must_format("%s%s%s%s", what, place, explains ? ": " : "", explains ? line : "");
     } else {
-        AUTO_FREE char *line = output_last_line((struct output){ errors, strlen(errors) });
         failure->summary =
             must_format("%sexit status %u%s%s", death->is_client ? "the client's " : "", code,
                         *line ? ": " : "", line);
@@ -321,7 +330,12 @@ bool diagnose(struct engine *engine, struct inspector *inspector, struct failure
             diagnose_stuck(failure);
         }
     }
-    diagnose_settle(failure, is_stuck, result->stall_ns > target->max_stall_ns);
+    failure->signature = mix_in(failure->kind, failure->signature);
+    bool may_be_watchdog = failure->kind == FAILURE_ASSERT || failure->kind == FAILURE_EXIT ||
+                           failure->kind == FAILURE_CHECK ||
+                           (failure->kind == FAILURE_CRASH && is_trap(failure->ending.code)) ||
+                           (failure->kind == FAILURE_HANG && !is_stuck);
+    failure->is_over_stall = may_be_watchdog && result->stall_ns > target->max_stall_ns;
     return true;
 }
 

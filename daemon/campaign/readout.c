@@ -70,11 +70,15 @@ void readout_trace(const struct engine *engine, struct trace *trace)
         if (creates)
             VEC_PUSH(&trace->threads, raw.address);
         trace->events.items[trace->events.len++] = convert(&guest->space, &raw);
+        /* The tools around the user's own program are not what is being tested. */
+        if (raw.in_tool && (result->flags & RF_RAN_OWN_PROGRAM))
+            trace->events.items[trace->events.len - 1].flags |= EVENT_INTERNAL;
     }
     goroutines_separate(trace);
     trace->duration_ns = result->now_ns;
     trace->longest_wait_ns = result->longest_wait_ns;
-    trace->is_sampled = result->flags & RF_SAMPLED;
+    trace->is_sampled =
+        result->flags & (RF_SAMPLED | (result->flags & RF_RAN_OWN_PROGRAM ? 0 : RF_SAMPLED_TOOL));
 }
 
 static struct point convert_point(const struct space *space, struct rf_point point)

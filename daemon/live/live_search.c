@@ -287,6 +287,8 @@ static bool conduct(struct live_search *search, struct error *err)
         scout_open(&search->scout, &search->subject, &search->setting, search->listener->stop);
         scout_next(&search->scout, &failed_by);
         loss = search->scout.loss;
+        if (search->scout.breaks_overlay)
+            return fail(err, "%s", search->scout.error.text);
     }
     if (!run_first(search, loss == LOSS_TO_OUTSIDE && !search->subject.target->client, &is_server,
                    err))

@@ -36,9 +36,10 @@ enum loss scout_loss(const struct engine *engine)
     uint32_t end = engine_last_result(engine)->end;
     if (end == RF_END_UNSUPPORTED && engine->ending.code == RF_WAITS_OUTSIDE)
         return LOSS_TO_OUTSIDE;
-    /* These two are the user's mistakes on any engine. */
+    /* These would be no different on the live engine. */
     bool is_refused = end == RF_END_UNSUPPORTED && engine->ending.code != RF_NEVER_LISTENS &&
-                      engine->ending.code != RF_TOO_MANY_THREADS;
+                      engine->ending.code != RF_TOO_MANY_THREADS &&
+                      engine->ending.code != RF_CANNOT_COPY_UP;
     return is_refused || end == RF_END_MUST_YIELD ? LOSS_OF_CONTROL : LOSS_NONE;
 }
 
@@ -48,10 +49,15 @@ static bool analyse(struct scout *scout, struct failure *failure)
                            .inspector = &scout->inspector,
                            .setting = scout->setting,
                            .timeout_ns = TIMEOUT_NS };
-    struct error ignored;
     for (int i = 0; i < MAX_RETRIES; i++) {
-        if (!trial_run(&bench, &scout->job.plan, ORDER_ANALYSE, failure, &ignored) ||
-            scout->engine->end != BATCH_STOPPED)
+        if (!trial_run(&bench, &scout->job.plan, ORDER_ANALYSE, failure, &scout->error)) {
+            scout->breaks_overlay = scout->engine->finished &&
+                                    scout->engine->finished <= RF_MAX_BATCH &&
+                                    engine_last_result(scout->engine)->end == RF_END_UNSUPPORTED &&
+                                    scout->engine->ending.code == RF_CANNOT_COPY_UP;
+            return false;
+        }
+        if (scout->engine->end != BATCH_STOPPED)
             return false;
         if (engine_last_result(scout->engine)->end != RF_END_MUST_YIELD)
             return true;

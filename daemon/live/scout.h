@@ -15,6 +15,8 @@ struct scout {
     struct trace trace;
     struct setting *setting; /* gains the yield sites */
     enum loss loss;
+    bool breaks_overlay; /* the program would fail on the live engine only because of its overlay */
+    struct error error;  /* then says how */
 };
 
 /* If the serial engine cannot be had, the scout just has nothing to offer. */
