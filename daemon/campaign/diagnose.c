@@ -199,7 +199,7 @@ void diagnose_death(struct failure *failure, const struct death *death, const ch
         words = last_words_find(errors, output, by_signal ? LAST_WORDS_ABORTED : (int)code);
     AUTO_FREE char *message = words.message;
     AUTO_FREE char *line = output_last_line((struct output){ errors, strlen(errors) });
-    failure->kind = by_signal ? kind_of_signal(code) : FAILURE_EXIT;
+    failure->kind = by_signal ? diagnose_kind_of_signal(code) : FAILURE_EXIT;
     failure->signature = mix_in(
         code, failure->threads.len ? diagnose_hash_place(&failure->threads.items[0].stack) : 0);
     if (words.kind == FAILURE_DEADLOCK || words.kind == FAILURE_HANG) { /* Go saw it first */
@@ -212,7 +212,7 @@ void diagnose_death(struct failure *failure, const struct death *death, const ch
         failure->summary = must_format("%.*s%s", (int)len - (message[len - 1] == '.'), message,
                                        by_signal || words.wants_place ? place : "");
     } else if (by_signal) {
-        AUTO_FREE char *what = describe_signal(engine, &failure->ending);
+        AUTO_FREE char *what = describe_signal(death, &failure->ending);
         bool explains = *line && gave_up;
         failure->summary =
             must_format("%s%s%s%s", what, place, explains ? ": " : "", explains ? line : "");

@@ -7,6 +7,7 @@
 
 #define PROGRESS_NS 100000000
 #define MIN_TIMEOUT_NS 1000000000
+#define SLOW_FIRST_RUN_NS 15000000000
 #define TIMEOUT_FACTOR 20
 #define TRIES_OF_A_FAILING_PLAN 3
 #define RANDOM_TURN 4 /* while there are aims, one run in this many is random */
@@ -92,6 +93,11 @@ static bool on_tick(void *context, const struct live_run *run)
 {
     struct live_search *search = context;
     update_progress(search);
+    if (!run->order->timeout_ns && run->order->pace != PACE_SERVED &&
+        run->outcome->clock_ns > SLOW_FIRST_RUN_NS)
+        note_once(
+            search,
+            "the first run has not ended yet; if it should have, --timeout makes that a finding");
     if (run->order->pace != PACE_SERVED || !run->outcome->has_listened)
         return false;
     for (; search->addresses_told < run->addresses.len; search->addresses_told++) {
@@ -255,6 +261,10 @@ static bool run_first(struct live_search *search, bool may_serve, bool *is_serve
     const struct live_outcome *outcome = &search->outcome;
     struct live_order order = order_for(search, &search->plan, may_serve ? PACE_SERVED : PACE_FREE);
     order.survives = !may_serve;
+    /* Even this run may meet the race and hang. Its analysis has shown how long it should take. */
+    if (!order.timeout_ns && search->scout.engine)
+        order.timeout_ns =
+            MIN_TIMEOUT_NS + 2 * (search->scout.trace.duration_ns + search->scouting_ns);
     order.ends_if_idle = !may_serve;
     if (!run_and_count(search, &order, err))
         return false;
@@ -264,7 +274,8 @@ static bool run_first(struct live_search *search, bool may_serve, bool *is_serve
         VEC_ASSIGN(&search->setting.deaths, &outcome->deaths);
     uint64_t usual_ns = MAX(MIN_TIMEOUT_NS, TIMEOUT_FACTOR * outcome->clock_ns);
     if (!search->timeout_ns && !*is_server)
-        order.timeout_ns = search->timeout_ns = usual_ns;
+        order.timeout_ns = search->timeout_ns =
+            outcome->failure.is_timeout ? order.timeout_ns : usual_ns;
     return !failure_counts(&outcome->failure) || report(search, &order, err);
 }
 
@@ -286,6 +297,7 @@ static bool conduct(struct live_search *search, struct error *err)
     if (loss == LOSS_NONE) {
         scout_open(&search->scout, &search->subject, &search->setting, search->listener->stop);
         scout_next(&search->scout, &failed_by);
+        search->scouting_ns = os_now_ns() - search->options->started_ns;
         loss = search->scout.loss;
         if (search->scout.breaks_overlay)
             return fail(err, "%s", search->scout.error.text);
