@@ -103,17 +103,17 @@ static const char *verb_of(unsigned access)
     return access & RF_WRITE ? "writing" : access & RF_READ ? "reading" : "at";
 }
 
-static unsigned faulting_access(const struct engine *engine)
+static unsigned faulting_access(const struct death *death)
 {
-    remote_addr rip = engine->guest.arena.bulk->threads[0].regs.rip;
-    const struct loaded *loaded = space_module_at(&engine->guest.space, rip);
+    remote_addr rip = death->rip;
+    const struct loaded *loaded = death->space ? space_module_at(death->space, rip) : NULL;
     struct insn insn;
     return loaded && loaded_decode(loaded, rip, &insn) && insn.site.kind == RF_SITE_ACCESS
                ? insn.site.access
                : 0;
 }
 
-static char *describe_signal(const struct engine *engine, const struct rf_ending *ending)
+static char *describe_signal(const struct death *death, const struct rf_ending *ending)
 {
     const char *known = sigabbrev_np((int)ending->code);
     AUTO_FREE char *name =
@@ -122,9 +122,9 @@ static char *describe_signal(const struct engine *engine, const struct rf_ending
         return TAKE_PTR(name);
     if (ending->detail == SI_KERNEL)
         return must_format("%s through a wild pointer", name);
-    if (ending->address == engine->guest.arena.bulk->threads[0].regs.rip)
+    if (ending->address == death->rip)
         return must_format("%s jumping to 0x%lx", name, ending->address);
-    return must_format("%s %s 0x%lx", name, verb_of(faulting_access(engine)), ending->address);
+    return must_format("%s %s 0x%lx", name, verb_of(faulting_access(death)), ending->address);
 }
 
 /* Programs give up with these as they do with abort: a failed CHECK, or __builtin_trap. */
@@ -133,7 +133,7 @@ static bool is_trap(uint32_t number)
     return number == SIGTRAP || number == SIGILL;
 }
 
-static enum failure_kind kind_of_signal(uint32_t number)
+enum failure_kind diagnose_kind_of_signal(uint32_t number)
 {
     if (number == SIGABRT)
         return FAILURE_ASSERT;
@@ -159,12 +159,14 @@ static int compare_stuck(const void *left, const void *right)
     return COMPARE(stuck_rank(a), stuck_rank(b)) ?: COMPARE(a->thread, b->thread) ?: COMPARE(diagnose_hash_place(&a->stack), diagnose_hash_place(&b->stack));
 }
 
-static void diagnose_stuck(const struct engine *engine, struct inspector *inspector,
-                           struct failure *failure, enum failure_kind kind)
+void diagnose_order_stuck(struct failure *failure)
 {
-    failure->kind = kind;
-    goroutine_waits_replace_threads(engine, inspector, failure);
     VEC_SORT(&failure->threads, compare_stuck);
+}
+
+void diagnose_stuck(struct failure *failure)
+{
+    diagnose_order_stuck(failure);
     if (!failure->threads.len) {
         failure->summary = must_strdup("no thread can go on");
         return;
@@ -185,12 +187,11 @@ static void diagnose_stuck(const struct engine *engine, struct inspector *inspec
                                               first->detail ? "," : "", place);
 }
 
-static void diagnose_death(const struct engine *engine, struct inspector *inspector,
-                           struct failure *failure, bool by_signal)
+void diagnose_death(struct failure *failure, const struct death *death, const char *errors,
+                    const char *output)
 {
     uint32_t code = failure->ending.code;
-    AUTO_FREE char *errors = readout_long_tail(engine, 1);
-    AUTO_FREE char *output = readout_long_tail(engine, 0);
+    bool by_signal = death->by_signal;
     AUTO_FREE char *place = where(failure);
     struct last_words words = { 0 };
     bool gave_up = by_signal && (code == SIGABRT || is_trap(code));
@@ -198,12 +199,12 @@ static void diagnose_death(const struct engine *engine, struct inspector *inspec
         words = last_words_find(errors, output, by_signal ? LAST_WORDS_ABORTED : (int)code);
     AUTO_FREE char *message = words.message;
     AUTO_FREE char *line = output_last_line((struct output){ errors, strlen(errors) });
-    failure->kind = by_signal ? kind_of_signal(code) : FAILURE_EXIT;
+    failure->kind = by_signal ? diagnose_kind_of_signal(code) : FAILURE_EXIT;
     failure->signature = mix_in(
         code, failure->threads.len ? diagnose_hash_place(&failure->threads.items[0].stack) : 0);
     if (words.kind == FAILURE_DEADLOCK || words.kind == FAILURE_HANG) { /* Go saw it first */
+        failure->kind = words.kind;
         failure->signature = 0;
-        diagnose_stuck(engine, inspector, failure, words.kind);
     } else if (message) {
         failure->kind = words.kind;
         failure->signature = mix_in(words.names_place ? code : failure->signature, words.identity);
@@ -211,16 +212,27 @@ static void diagnose_death(const struct engine *engine, struct inspector *inspec
         failure->summary = must_format("%.*s%s", (int)len - (message[len - 1] == '.'), message,
                                        by_signal || words.wants_place ? place : "");
     } else if (by_signal) {
-        AUTO_FREE char *what = describe_signal(engine, &failure->ending);
+        AUTO_FREE char *what = describe_signal(death, &failure->ending);
         bool explains = *line && gave_up;
         failure->summary =
             must_format("%s%s%s%s", what, place, explains ? ": " : "", explains ? line : "");
     } else {
         failure->summary =
-            must_format("%sexit status %u%s%s",
-                        engine_last_result(engine)->end == RF_END_CLIENT ? "the client's " : "",
-                        code, *line ? ": " : "", line);
+            must_format("%sexit status %u%s%s", death->is_client ? "the client's " : "", code,
+                        *line ? ": " : "", line);
     }
+}
+
+static void diagnose_end(const struct engine *engine, struct failure *failure)
+{
+    uint32_t end = engine_last_result(engine)->end;
+    AUTO_FREE char *errors = readout_long_tail(engine, 1);
+    AUTO_FREE char *output = readout_long_tail(engine, 0);
+    struct death death = { .by_signal = end == RF_END_SIGNAL,
+                           .is_client = end == RF_END_CLIENT,
+                           .rip = engine->guest.arena.bulk->threads[0].regs.rip,
+                           .space = &engine->guest.space };
+    diagnose_death(failure, &death, errors, output);
 }
 
 static void diagnose_misuse(const struct engine *engine, struct failure *failure)
@@ -267,16 +279,23 @@ static bool diagnose_output(struct engine *engine, struct failure *failure, stru
     return true;
 }
 
-/* Such a sanitizer gives up before main, whatever the schedule. */
-static bool check_sanitizer_fits(const struct engine *engine, struct error *err)
+bool diagnose_sanitizer_fits(const struct target *target, const char *errors, struct error *err)
 {
-    AUTO_FREE char *errors = readout_long_tail(engine, 1);
     const char *misfit = last_words_find_misfit(errors);
     return !misfit ||
            fail(
                err,
                "%s is built with %s, which leaves no room in memory for racefuzz; build it without",
-               engine->subject->target->argv.items[0], misfit);
+               target->argv.items[0], misfit);
+}
+
+void diagnose_settle(struct failure *failure, bool is_stuck, bool has_stalled)
+{
+    failure->signature = mix_in(failure->kind, failure->signature);
+    bool may_be_watchdog = failure->kind == FAILURE_ASSERT || failure->kind == FAILURE_EXIT ||
+                           failure->kind == FAILURE_CHECK ||
+                           (failure->kind == FAILURE_HANG && !is_stuck);
+    failure->is_over_stall = may_be_watchdog && has_stalled;
 }
 
 bool diagnose(struct engine *engine, struct inspector *inspector, struct failure *failure,
@@ -291,7 +310,8 @@ bool diagnose(struct engine *engine, struct inspector *inspector, struct failure
         if (!diagnose_output(engine, failure, err))
             return false;
     } else {
-        if (!check_sanitizer_fits(engine, err))
+        AUTO_FREE char *errors = readout_long_tail(engine, 1);
+        if (!diagnose_sanitizer_fits(target, errors, err))
             return false;
         add_threads(engine, inspector, failure, is_stuck ? MAX_THREADS_SHOWN : 1);
         if (result->end == RF_END_STOPPED) {
@@ -300,12 +320,15 @@ bool diagnose(struct engine *engine, struct inspector *inspector, struct failure
             return true;
         }
         if (is_stuck)
-            diagnose_stuck(engine, inspector, failure,
-                           result->end == RF_END_HANG ? FAILURE_HANG : FAILURE_DEADLOCK);
+            failure->kind = result->end == RF_END_HANG ? FAILURE_HANG : FAILURE_DEADLOCK;
         else if (result->end == RF_END_HEAP)
             diagnose_misuse(engine, failure);
         else
-            diagnose_death(engine, inspector, failure, result->end == RF_END_SIGNAL);
+            diagnose_end(engine, failure);
+        if (!failure->summary) {
+            goroutine_waits_replace_threads(engine, inspector, failure);
+            diagnose_stuck(failure);
+        }
     }
     failure->signature = mix_in(failure->kind, failure->signature);
     bool may_be_watchdog = failure->kind == FAILURE_ASSERT || failure->kind == FAILURE_EXIT ||

@@ -27,3 +27,26 @@ void failure_free(struct failure *failure);
 
 /* The same for the same place in the source, whatever the build's addresses. */
 uint64_t diagnose_hash_place(const call_stack *stack);
+
+/* The steps of a diagnosis that are the same on either engine. */
+
+struct death {
+    bool by_signal, is_client;
+    remote_addr rip;           /* of the thread that ended the process */
+    const struct space *space; /* or NULL, if that is not known */
+};
+
+/* `failure` has its ending and its first thread; the texts are the ends of its streams. If they
+ * tell of a deadlock or hang, it leaves the summary to diagnose_stuck(). */
+void diagnose_death(struct failure *failure, const struct death *death, const char *errors,
+                    const char *output);
+/* `failure` has its kind and all its threads. Both put the most telling first. */
+void diagnose_stuck(struct failure *failure);
+void diagnose_order_stuck(struct failure *failure);
+/* The last step, but for a timeout: completes the signature and applies --max-stall. */
+void diagnose_settle(struct failure *failure, bool is_stuck, bool has_stalled);
+/* Fails for a sanitizer that gives up before main, whatever the schedule. */
+MUST_USE bool diagnose_sanitizer_fits(const struct target *target, const char *errors,
+                                      struct error *err);
+/* FAILURE_EXIT for one that is no crash. */
+enum failure_kind diagnose_kind_of_signal(uint32_t number);

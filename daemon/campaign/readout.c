@@ -169,8 +169,8 @@ bool readout_refusal(const struct engine *engine, struct error *err)
     AUTO_FREE char *call = filter_syscall_name((int)engine->ending.detail);
     switch (engine->ending.code) {
     case RF_NO_ROW:
-        return fail(err, "%s makes the system call %s, which racefuzz does not support", program,
-                    call);
+        return fail(err, "%s makes the system call %s, which the serial engine does not support",
+                    program, call);
     case RF_ODD_CLONE:
         return fail(err,
                     "%s makes a process that shares its memory or descriptors (clone), which the "
@@ -191,9 +191,9 @@ bool readout_refusal(const struct engine *engine, struct error *err)
             "cannot copy; with RACEFUZZ_NO_OVERLAY=1 it changes the real files",
             program, call);
     case RF_WAITS_OUTSIDE:
-        return fail(err,
-                    "%s waits on a socket for another process, which racefuzz does not support",
-                    program);
+        return fail(
+            err, "%s waits on a socket for another process, which the serial engine cannot control",
+            program);
     case RF_TOO_MANY_THREADS:
         return fail(err, "%s has more threads than racefuzz can follow (%d at once)", program,
                     RF_MAX_THREADS);
