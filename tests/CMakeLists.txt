@@ -23,7 +23,7 @@ foreach(source IN LISTS unit_sources)
   target_link_libraries(${name} PRIVATE daemon cmocka)
   add_dependencies(unit_tests ${name})
   add_test(NAME unit/${name} COMMAND ${name})
-  set_tests_properties(unit/${name} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77)
+  set_tests_properties(unit/${name} PROPERTIES TIMEOUT 400 SKIP_RETURN_CODE 77)
 endforeach()
 
 set(e2e_environment

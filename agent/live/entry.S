@@ -1,22 +1,8 @@
 /* The way into the live agent. It runs on the thread's own stack, below the red zone, so a signal
  * handler may enter it again at any point. */
-#define REGS_SIZE 144 /* struct rf_regs, whose last member is the flags */
+#include "agent/registers.inc"
 
-.macro each_register op
-    .set offset, 0
-    .irp register, rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15
-    .if offset != 32
-    \op %\register, offset
-    .endif
-    .set offset, offset + 8
-    .endr
-.endm
-.macro save register, offset
-    mov \register, \offset(%rsp)
-.endm
-.macro load register, offset
-    mov \offset(%rsp), \register
-.endm
+#define REGS_SIZE 144 /* struct rf_regs, whose last member is the flags */
 
     .section .entries, "a"
     .quad entry_probe, entry_call

@@ -3,6 +3,7 @@
 Every search has one worker, a fixed seed and a budget in runs, so a failure repeats. The only
 clock here is the limit that keeps a stuck test from blocking the rest.
 """
+import contextlib
 import csv
 import dataclasses
 import hashlib
@@ -204,7 +205,10 @@ class RacefuzzTest(unittest.TestCase):
 
     def assert_nothing_outlives_a_kill(self, process):
         # A descriptor names the process itself, even after its number has gone to another.
-        handles = {pid: os.pidfd_open(pid) for pid in self.list_descendants(process)}
+        handles = {}
+        for pid in self.list_descendants(process):
+            with contextlib.suppress(ProcessLookupError):  # its run has just ended
+                handles[pid] = os.pidfd_open(pid)
         self.assertTrue(handles)
         process.kill()
         survivors = []

@@ -10,7 +10,7 @@ static struct sockaddr_in endpoint(void)
 {
     const char *host = getenv("HOST"), *port = getenv("PORT");
     return (struct sockaddr_in){ .sin_family = AF_INET,
-                                 .sin_port = htons(port ? atoi(port) : 7000),
+                                 .sin_port = htons(port ? (int)strtol(port, NULL, 10) : 7000),
                                  .sin_addr = { inet_addr(host ? host : "127.0.0.1") } };
 }
 

@@ -179,8 +179,10 @@ SCENARIO(posix_spawn_and_its_errors)
 SCENARIO(system_and_popen)
 {
     char line[16];
+    // NOLINTBEGIN(cert-env33-c): they are what is tested
     CHECK(system("exit 3") == W_EXITCODE(3, 0));
     FILE *from = popen("echo one", "r"), *to = popen("read -r code; exit $code", "w");
+    // NOLINTEND(cert-env33-c)
     CHECK(from && fgets(line, sizeof line, from) && strcmp(line, "one\n") == 0);
     CHECK(to && fputs("5\n", to) >= 0);
     CHECK(pclose(from) == 0 && pclose(to) == W_EXITCODE(5, 0));
