@@ -13,8 +13,10 @@
 #define MINIMISING_NS 3000000000
 #define OVERTIME_NS 5000000000 /* for a plan that is still too long to read */
 #define READABLE_SLOWDOWNS 6
+#define TANGLED_SLOWDOWNS 100 /* so many that searching afresh comes before deleting */
 #define AIMING_NS 1000000000
 #define AIMING_RUNS 100
+#define SCOUTING_RUNS 8 /* walks are analysed at first, to learn where to step */
 #define REPLAYING_NS 2000000000
 #define PLAIN_RUNS_NS 2000000000
 
@@ -146,33 +148,45 @@ static bool has_wildcard(const struct plan *plan)
     return false;
 }
 
-/* A walk's holds depend on each other, so deleting them gets only so far. Aiming afresh often finds
- * the same failure with one or two. */
-static void search_for_shorter(struct minimising *work, struct plan *plan)
+/* A walk's holds depend on each other, so deleting them gets only so far. Searching afresh, with a
+ * strategy that makes few holds, often finds the same failure with one or two. */
+static void search_for_shorter(struct minimising *work, struct plan *plan, const char *strategy,
+                               size_t enough)
 {
-    const struct bench *bench = work->bench;
+    struct bench hurried = *work->bench;
+    hurried.timeout_ns = MIN(hurried.timeout_ns, AIMING_NS / 2);
+    const struct bench *bench = &hurried;
     struct search *search = search_new(
         &(struct search_options){ .seed = bench->setting->seed,
-                                  .strategy = "directed",
+                                  .strategy = strategy,
                                   .max_stall_ns = bench->engine->subject->target->max_stall_ns });
     AUTO(job_free) struct job job = { 0 };
     AUTO(trace_free) struct trace trace = { 0 };
     uint64_t deadline_ns = os_now_ns() + AIMING_NS;
-    for (int runs = 0; runs < AIMING_RUNS && plan->slowdowns.len > 1 && os_now_ns() < deadline_ns &&
-                       search_next(search, &job);
+    for (int runs = 0; runs < AIMING_RUNS && !work->failed && plan->slowdowns.len > enough &&
+                       os_now_ns() < deadline_ns && search_next(search, &job);
          runs++) {
         AUTO(failure_free) struct failure failure = { 0 };
         AUTO(survey_free) struct survey survey = { 0 };
-        work->failed = !trial_run(bench, &job.plan, ORDER_ANALYSE, &failure, work->err);
+        job.analyse |= !job.walk.kind || runs < SCOUTING_RUNS;
+        struct order order = { &job.plan, job.analyse ? ORDER_ANALYSE : 0,
+                               job.walk.kind ? &job.walk : NULL };
+        work->failed =
+            !trial_order(bench, order, &search_knowledge(search)->steps, &failure, work->err);
         if (work->failed || bench->engine->end != BATCH_STOPPED)
             break;
-        readout_trace(bench->engine, &trace);
-        survey_make(&survey, &trace, 0);
+        if (job.walk.kind)
+            readout_walk(bench->engine, &job.plan);
+        if (job.analyse) {
+            readout_trace(bench->engine, &trace);
+            survey_make(&survey, &trace, 0);
+        }
         search_learn(search, &job,
-                     &(struct outcome){ .survey = &survey,
+                     &(struct outcome){ .survey = job.analyse ? &survey : NULL,
                                         .choices = &(choice_list){ 0 },
                                         .failed = failure.kind });
-        if (!failure_counts(&failure) || failure.signature != work->signature)
+        if (!failure_counts(&failure) || failure.signature != work->signature ||
+            job.plan.slowdowns.len >= TANGLED_SLOWDOWNS)
             continue;
         trial_keep_check(&job.plan, &failure);
         minimise(&job.plan, try_candidate, work);
@@ -180,6 +194,21 @@ static void search_for_shorter(struct minimising *work, struct plan *plan)
             plan_copy(plan, &job.plan);
     }
     search_free(search);
+}
+
+/* Without `may_search` it only deletes and merges. */
+static void shorten(struct minimising *work, struct plan *plan, bool may_search)
+{
+    bool is_tangled = plan->slowdowns.len >= TANGLED_SLOWDOWNS;
+    if (may_search && is_tangled)
+        search_for_shorter(work, plan, "pct", READABLE_SLOWDOWNS);
+    work->trials = 0;
+    if (!work->failed)
+        minimise(plan, try_candidate, work);
+    if (may_search)
+        search_for_shorter(work, plan, "directed", 1);
+    if (may_search && !is_tangled)
+        search_for_shorter(work, plan, "pct", READABLE_SLOWDOWNS);
 }
 
 /* A crash is often the late effect of a use after free, which only an analysis run sees at once. */
@@ -209,11 +238,8 @@ bool confirm_understand(const struct bench *bench, struct suspicion *suspicion, 
     for (int round = 0; again && round < 3; round++) {
         again = false;
         work.signature = suspicion->failure.signature;
-        work.trials = 0;
-        minimise(&suspicion->plan, try_candidate, &work);
-        /* Not where that might swap this race for a known one with the same effect. */
-        if (!work.failed && round == 0 && suspicion->is_confirmed)
-            search_for_shorter(&work, &suspicion->plan);
+        /* No search where that might swap this race for a known one with the same effect. */
+        shorten(&work, &suspicion->plan, round == 0 && suspicion->is_confirmed);
         if (work.failed || !analyse(bench, suspicion, &trace, &again, err))
             return false;
         if (!again && round == 0 && has_wildcard(&suspicion->plan)) {

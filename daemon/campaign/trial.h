@@ -18,6 +18,11 @@ struct bench {
 MUST_USE bool trial_run(const struct bench *bench, const struct plan *plan, uint32_t flags,
                         struct failure *failure, struct error *err);
 
+/* The same for an order that may be a walk over `steps`. */
+MUST_USE bool trial_order(const struct bench *bench, struct order order,
+                          const struct step_sites *steps, struct failure *failure,
+                          struct error *err);
+
 static inline bool failure_counts(const struct failure *failure)
 {
     return failure->kind != FAILURE_NONE && !failure->is_over_stall;
