@@ -138,13 +138,15 @@ class Server(LiveTest):
 
     def test_is_restarted_and_crashes_under_outside_traffic(self):
         process = self.start("run", "--json", "result.json", "--time", 100, *self.options, program(), "server")
+        # Traffic that came sooner could crash it before its address had been told.
+        told = next((line for line in process.stderr if "listening on" in line), "")
+        self.assertIn(f"listening on 127.0.0.1:{self.address[1]}", told)
         while process.poll() is None:
             try:
                 self.visit()
             except OSError:
                 time.sleep(0.005)  # it is being restarted
         outcome = self.finish(process, FINDING)
-        self.assertIn(f"listening on 127.0.0.1:{self.address[1]}", outcome.err)
         self.assertEqual((outcome.finding["kind"], outcome.finding["pace"]), ("crash", "served"), outcome)
         self.assertIn("use_entry", functions(outcome.finding["threads"][:1]), outcome)
 
