@@ -9,7 +9,9 @@ struct search;
 struct search_options {
     uint64_t seed, max_stall_ns;
     uint32_t max_preemptions;
-    const char *strategy; /* NULL for the mix */
+    const char *strategy;   /* NULL for the mix */
+    uint32_t shard, shards; /* which part of the search, from 1, and of how many; or both 0 */
+    bool stays_near;        /* to the plans that are suggested */
 };
 
 /* How a job went. */

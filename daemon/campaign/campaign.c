@@ -1,6 +1,7 @@
 #include "daemon/campaign/campaign.h"
 
 #include <malloc.h>
+#include <sched.h>
 #include <stdio.h>
 
 #include "daemon/campaign/seeds.h"
@@ -98,6 +99,14 @@ static void watch(struct hunt *hunt, thread_list *threads)
     }
 }
 
+uint32_t campaign_allowed_cpus(void)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        return CPU_COUNT(&allowed);
+    return errno == EINVAL ? CPU_SETSIZE : 1; /* EINVAL: the machine has more than a set holds */
+}
+
 struct setting campaign_first_setting(uint64_t seed)
 {
     /* The date is today's, for programs that check certificates, and yet a seed repeats. */
@@ -121,7 +130,8 @@ bool campaign_run(const struct target *target, const struct campaign_options *op
         .ended = PTHREAD_COND_INITIALIZER,
         .triage_lock = PTHREAD_MUTEX_INITIALIZER,
         .search = search_new(&(struct search_options){
-            options->seed, target->max_stall_ns, options->max_preemptions, options->strategy }),
+            options->seed, target->max_stall_ns, options->max_preemptions, options->strategy,
+            options->shard, options->shards, options->stays_near_seeds }),
         .setting = campaign_first_setting(options->seed),
         .timeout_ns = target->timeout_ns ? MIN(target->timeout_ns, NO_TIMEOUT_NS) : NO_TIMEOUT_NS,
         /* What it prepares is for one run at a time. */

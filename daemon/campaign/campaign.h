@@ -12,7 +12,10 @@ struct campaign_options {
     uint64_t time_ns, runs; /* 0: no limit */
     bool keep_going;
     const char *strategy; /* one of strategy_name(), or NULL for all */
+    const char *engine;   /* "serial", "live", or NULL for the one that suits */
     uint32_t max_preemptions;
+    uint32_t shard, shards;     /* which part of the search, from 1, and of how many; or both 0 */
+    bool stays_near_seeds;      /* most runs vary the seeds, or aim at code close to theirs */
     const schedule_list *seeds; /* kept by an earlier search of this target */
     uint64_t started_ns;        /* os_now_ns() at racefuzz's own start */
 };
@@ -61,5 +64,6 @@ MUST_USE bool campaign_run(const struct target *target, const struct campaign_op
                            const struct campaign_listener *listener,
                            struct campaign_progress *result, schedule_list *kept,
                            struct error *err);
+uint32_t campaign_allowed_cpus(void);
 /* What a search's schedules start from. */
 struct setting campaign_first_setting(uint64_t seed);

@@ -36,7 +36,10 @@ struct command {
     const char *summary, *description;
 };
 
-MUST_USE command_function run_command, replay_command, list_command, show_command, doctor_command;
+extern const struct command run_command, replay_command, list_command, show_command, export_command,
+    import_command, ignore_command, regress_command, merge_command, daemon_command, submit_command,
+    status_command, cancel_command, calibrate_command, profile_command, slow_command,
+    causal_command, audit_command, doctor_command;
 
 /* NULL past the last. */
 const struct command *command_row(size_t index);

@@ -38,7 +38,7 @@ static json_t *probe_to_json(const struct probe *probe, const char *problem)
                      "remedy", problem ? probe->remedy : NULL);
 }
 
-bool doctor_command(const struct invocation *call, enum exit_status *status, struct error *err)
+static bool carry_out(const struct invocation *call, enum exit_status *status, struct error *err)
 {
     json_t *checks = json_array();
     const struct probe *probe, *first_missing = NULL;
@@ -58,3 +58,12 @@ bool doctor_command(const struct invocation *call, enum exit_status *status, str
     *status = STATUS_CLEAN;
     return true;
 }
+
+const struct command doctor_command = {
+    .syntax = { "doctor", FOR_DOCTOR, OPERANDS_NONE },
+    .run = carry_out,
+    .usage = "[OPTIONS]",
+    .summary = "check what this machine allows",
+    .description = "Tries each kernel and CPU feature that racefuzz uses, and gives the remedy "
+                   "for any that is missing. Exits 2 if a required one is.",
+};

@@ -58,7 +58,7 @@ static json_t *entry_to_json(const struct corpus_entry *entry)
     return json;
 }
 
-bool list_command(const struct invocation *call, enum exit_status *status, struct error *err)
+static bool carry_out(const struct invocation *call, enum exit_status *status, struct error *err)
 {
     const char *path = call->options->corpus;
     AUTO(corpus_cleanup) struct corpus *corpus = corpus_open(path, CORPUS_READ, err);
@@ -77,3 +77,11 @@ bool list_command(const struct invocation *call, enum exit_status *status, struc
     *status = STATUS_CLEAN;
     return json_file_write(call->json, json, err);
 }
+
+const struct command list_command = {
+    .syntax = { "list", FOR_LIST, OPERANDS_NONE },
+    .run = carry_out,
+    .usage = "[OPTIONS]",
+    .summary = "list the stored findings",
+    .description = "Lists the findings in the corpus, the latest last.",
+};

@@ -74,6 +74,10 @@ static bool take_option(struct options *options, const struct syntax *syntax, ch
 static bool take_id(struct options *options, const struct syntax *syntax, const char *word,
                     struct error *err)
 {
+    if (syntax->operands == OPERANDS_FILES) {
+        VEC_PUSH(&options->files, word);
+        return true;
+    }
     if (syntax->operands != OPERANDS_NONE && !options->id) {
         options->id = word;
         return true;
@@ -126,4 +130,9 @@ bool options_parse(struct options *options, const struct syntax *syntax, char *c
 void options_free(struct options *options)
 {
     VEC_FREE(&options->env);
+    VEC_FREE(&options->gdb_arguments);
+    VEC_FREE(&options->functions);
+    VEC_FREE(&options->progress);
+    VEC_FREE(&options->lines);
+    VEC_FREE(&options->files);
 }

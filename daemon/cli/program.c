@@ -118,3 +118,28 @@ void program_set_variable(struct target *target, const char *variable)
     }
     VEC_PUSH(&target->env, must_strdup(variable));
 }
+
+bool program_from_options(struct target *target, const struct options *options, struct error *err)
+{
+    if (!program_set_path(target, options->program[0], err) ||
+        !program_use_current_directory(target, err) ||
+        (options->stdin_path && !program_set_stdin(target, options->stdin_path, err)))
+        return false;
+    program_set_arguments(target, options->program);
+    VEC_EACH(variable, &options->env)
+        program_set_variable(target, *variable);
+    target_capture_env(target, environ);
+    target->setup = must_strdup(options->setup);
+    target->check = must_strdup(options->check);
+    target->client = must_strdup(options->client);
+    target->only = must_strdup(options->only);
+    target->network_host = options->network != NULL;
+    target->fail_on = must_strdup(options->fail_on);
+    memcpy(target->ok_exit, options->ok_exit.listed, sizeof target->ok_exit);
+    if (!options->ok_exit.given)
+        target->ok_exit[0] = true;
+    target->timeout_ns = options->timeout_ns;
+    target->max_stall_ns = options->max_stall_ns;
+    target->cpus = options->cpus;
+    return true;
+}

@@ -2,7 +2,11 @@
  * taken from the current directory. */
 #pragma once
 
-#include "schedules/target.h"
+#include "daemon/cli/options.h"
+
+/* The program that the command line names, and all its options. `target` must be zeroed. */
+MUST_USE bool program_from_options(struct target *target, const struct options *options,
+                                   struct error *err);
 
 /* Finds `name` as a shell would. */
 MUST_USE bool program_set_path(struct target *target, const char *name, struct error *err);

@@ -84,7 +84,7 @@ static json_t *outcome_to_json(const struct finding *finding, const struct repla
                      json_text(*why_not ? why_not : NULL), "finding", finding_to_json(finding));
 }
 
-bool replay_command(const struct invocation *call, enum exit_status *status, struct error *err)
+static bool carry_out(const struct invocation *call, enum exit_status *status, struct error *err)
 {
     const struct options *options = call->options;
     AUTO(finding_free) struct finding finding = { 0 };
@@ -121,3 +121,14 @@ bool replay_command(const struct invocation *call, enum exit_status *status, str
         *status = result.applies && result.tried > 0 ? STATUS_CLEAN : STATUS_UNTESTED;
     return written;
 }
+
+const struct command replay_command = {
+    .syntax = { "replay", FOR_REPLAY, OPERANDS_ID_AND_PROGRAM },
+    .run = carry_out,
+    .always_reports = true,
+    .usage = "[ID] [OPTIONS] [-- PROGRAM [ARG...]]",
+    .summary = "make a stored finding happen again",
+    .description = "Runs the command and the schedule stored with a finding, the latest by "
+                   "default. PROGRAM names a program that has moved; the stored arguments are "
+                   "kept unless others follow it.",
+};

@@ -1,13 +1,8 @@
-#include <errno.h>
-#include <sched.h>
-#include <unistd.h>
-
-#include "corpus/corpus.h"
-#include "daemon/campaign/campaign.h"
+#include "daemon/campaign/resume.h"
 #include "daemon/cli/command.h"
 #include "daemon/cli/program.h"
 #include "daemon/cli/signals.h"
-#include "daemon/live/live_search.h"
+
 #include "daemon/report/progress.h"
 #include "daemon/report/report.h"
 #include "schedules/finding_json.h"
@@ -51,83 +46,21 @@ static void on_note(void *context, const char *text)
     terminal_flush(audience->call->status);
 }
 
-static bool build_target(struct target *target, const struct options *options, struct error *err)
-{
-    if (!program_set_path(target, options->program[0], err) ||
-        !program_use_current_directory(target, err) ||
-        (options->stdin_path && !program_set_stdin(target, options->stdin_path, err)))
-        return false;
-    program_set_arguments(target, options->program);
-    VEC_EACH(variable, &options->env)
-        program_set_variable(target, *variable);
-    target_capture_env(target, environ);
-    target->setup = must_strdup(options->setup);
-    target->check = must_strdup(options->check);
-    target->client = must_strdup(options->client);
-    target->only = must_strdup(options->only);
-    target->network_host = options->network != NULL;
-    target->fail_on = must_strdup(options->fail_on);
-    memcpy(target->ok_exit, options->ok_exit.listed, sizeof target->ok_exit);
-    if (!options->ok_exit.given)
-        target->ok_exit[0] = true;
-    target->timeout_ns = options->timeout_ns;
-    target->max_stall_ns = options->max_stall_ns;
-    target->cpus = options->cpus;
-    return true;
-}
-
-static uint32_t allowed_cpus(void)
-{
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        return CPU_COUNT(&allowed);
-    return errno == EINVAL ? CPU_SETSIZE : 1; /* EINVAL: the machine has more than a set holds */
-}
-
-/* The kept schedules are those of this program with these arguments. */
-static char *schedule_key(const struct target *target)
-{
-    uint64_t hash = 0;
-    for (size_t i = 1; i < target->argv.len; i++)
-        hash = mix_bytes(hash, target->argv.items[i], strlen(target->argv.items[i]));
-    return must_format("%016lx %s", hash, target->path);
-}
-
-/* With no `engine` named, the live one takes over where the serial one loses control. */
-static bool run_on_engines(const char *engine, const struct target *target,
-                           const struct campaign_options *campaign,
-                           const struct campaign_listener *listener,
-                           struct campaign_progress *result, schedule_list *kept, struct error *err)
-{
-    if (!engine || strcmp(engine, "live") != 0) {
-        if (campaign_run(target, campaign, listener, result, kept, err))
-            return true;
-        if (engine || result->loss == LOSS_NONE)
-            return false;
-        AUTO_FREE char *note = must_format("%s; going on with the live engine", err->text);
-        listener->on_note(listener->context, note);
-    }
-    return live_search_run(target, campaign, listener, result, err);
-}
-
 static bool search(struct audience *audience, const struct target *target,
                    struct campaign_progress *result, struct error *err)
 {
     const struct options *options = audience->call->options;
-    AUTO_FREE char *key = schedule_key(target);
-    AUTO(schedule_list_free) schedule_list seeds = { 0 };
-    AUTO(schedule_list_free) schedule_list kept = { 0 };
-    if (!corpus_load_schedules(audience->corpus, key, &seeds, err))
-        return false;
     struct campaign_options campaign = {
-        .workers = options->workers ?: allowed_cpus(),
+        .workers = options->workers ?: campaign_allowed_cpus(),
         .seed = options->seed,
         .time_ns = options->time_ns,
         .runs = options->runs,
         .keep_going = options->keep_going,
         .strategy = options->strategy,
         .max_preemptions = (uint32_t)options->preemptions,
-        .seeds = &seeds,
+        .shard = (uint32_t)options->shard.index,
+        .shards = (uint32_t)options->shard.count,
+        .engine = options->engine,
         .started_ns = audience->call->started_ns,
     };
     struct campaign_listener listener = {
@@ -137,10 +70,9 @@ static bool search(struct audience *audience, const struct target *target,
         .on_note = on_note,
         .stop = signals_catch_stop(),
     };
-    bool searched =
-        run_on_engines(options->engine, target, &campaign, &listener, result, &kept, err);
+    bool searched = resume_search(audience->corpus, target, &campaign, &listener, result, err);
     progress_line_clear(&audience->line);
-    return searched && (!kept.len || corpus_replace_schedules(audience->corpus, key, &kept, err));
+    return searched;
 }
 
 static bool write_json(const struct audience *audience, const struct campaign_progress *result,
@@ -152,10 +84,10 @@ static bool write_json(const struct audience *audience, const struct campaign_pr
     return json_file_write(audience->call->json, json, err);
 }
 
-bool run_command(const struct invocation *call, enum exit_status *status, struct error *err)
+static bool carry_out(const struct invocation *call, enum exit_status *status, struct error *err)
 {
     AUTO(target_free) struct target target = { 0 };
-    if (!build_target(&target, call->options, err))
+    if (!program_from_options(&target, call->options, err))
         return false;
     const char *path = call->options->corpus;
     AUTO(corpus_cleanup) struct corpus *corpus = corpus_open(path, CORPUS_WRITE, err);
@@ -181,3 +113,14 @@ bool run_command(const struct invocation *call, enum exit_status *status, struct
         *status = result.concurrent ? STATUS_CLEAN : STATUS_UNTESTED;
     return searched && written;
 }
+
+const struct command run_command = {
+    .syntax = { "run", FOR_RUN, OPERANDS_PROGRAM },
+    .run = carry_out,
+    .always_reports = true,
+    .usage = "[OPTIONS] [--] PROGRAM [ARG...]",
+    .summary = "search a program for concurrency bugs",
+    .description = "Runs PROGRAM again and again, slowing different threads down, until the "
+                   "first finding, the end of the budget, or Ctrl-C. Each finding is stored in "
+                   "the corpus. Options end at PROGRAM, which is looked up on PATH.",
+};

@@ -2,7 +2,7 @@
 #include "daemon/report/report.h"
 #include "schedules/finding_json.h"
 
-bool show_command(const struct invocation *call, enum exit_status *status, struct error *err)
+static bool carry_out(const struct invocation *call, enum exit_status *status, struct error *err)
 {
     AUTO(finding_free) struct finding finding = { 0 };
     if (!command_load_finding(call, &finding, err))
@@ -16,3 +16,12 @@ bool show_command(const struct invocation *call, enum exit_status *status, struc
     json_auto_t *json = finding_to_json(&finding);
     return json_file_write(call->json, json, err);
 }
+
+const struct command show_command = {
+    .syntax = { "show", FOR_SHOW, OPERANDS_ID },
+    .run = carry_out,
+    .usage = "[ID] [OPTIONS]",
+    .summary = "print the report of a stored finding",
+    .description = "Prints the report of a finding, the latest by default, and the command "
+                   "that replay would run. Runs nothing. The start of an ID is enough.",
+};

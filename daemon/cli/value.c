@@ -105,6 +105,16 @@ bool value_exit_list(const char *text, bool listed[256], struct error *err)
     return fail(err, "'%.80s' is not a list of exit codes from 0 to 255, such as 0,1,3-5", text);
 }
 
+bool value_decimal(const char *text, double min, double max, double *number, struct error *err)
+{
+    char *end;
+    *number = strtod(text, &end);
+    if (end == text || *end || text[strspn(text, "0123456789.")])
+        return fail(err, "'%.80s' is not a number such as 2 or 1.5", text);
+    return (*number >= min && *number <= max) ||
+           fail(err, "%.80s is not between %g and %g", text, min, max);
+}
+
 bool value_check_regex(const char *text, struct error *err)
 {
     regex_t regex;
