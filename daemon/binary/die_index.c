@@ -43,7 +43,7 @@ static int compare_ranges(const void *left, const void *right)
     return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(b->owner, a->owner);
 }
 
-static const struct range *find_range(const range_list *list, uint64_t address)
+static size_t count_starts_up_to(const range_list *list, uint64_t address)
 {
     size_t low = 0;
     for (size_t high = list->len; low < high;) {
@@ -53,6 +53,12 @@ static const struct range *find_range(const range_list *list, uint64_t address)
         else
             high = middle;
     }
+    return low;
+}
+
+static const struct range *find_range(const range_list *list, uint64_t address)
+{
+    size_t low = count_starts_up_to(list, address);
     return low && address < list->items[low - 1].end ? &list->items[low - 1] : NULL;
 }
 
@@ -157,6 +163,29 @@ bool die_index_unit(struct die_index *index, uint64_t address, Dwarf_Die *unit)
     if (found)
         *unit = found->die;
     return found != NULL;
+}
+
+bool die_index_next_code(struct die_index *index, uint64_t address, Dwarf_Die *unit,
+                         uint64_t *start, uint64_t *end)
+{
+    const range_list *ranges = &index->unit_ranges;
+    const struct range *range = find_range(ranges, address);
+    size_t next = count_starts_up_to(ranges, address);
+    if (!range && next < ranges->len)
+        range = find_range(ranges, ranges->items[next].start);
+    if (!range)
+        return false;
+    *unit = index->units.items[range->owner].die;
+    *start = range->start;
+    *end = range->end;
+    return true;
+}
+
+bool die_index_nth_unit(struct die_index *index, size_t number, Dwarf_Die *unit)
+{
+    if (number < index->units.len)
+        *unit = index->units.items[number].die;
+    return number < index->units.len;
 }
 
 bool die_index_function(struct die_index *index, uint64_t address, Dwarf_Die *function)

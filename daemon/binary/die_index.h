@@ -12,6 +12,11 @@ void die_index_close(struct die_index *index);
 
 /* The unit whose line table covers `address`. */
 bool die_index_unit(struct die_index *index, uint64_t address, Dwarf_Die *unit);
+/* The first stretch of one unit's code that ends after `address`. */
+bool die_index_next_code(struct die_index *index, uint64_t address, Dwarf_Die *unit,
+                         uint64_t *start, uint64_t *end);
+/* False past the last. */
+bool die_index_nth_unit(struct die_index *index, size_t number, Dwarf_Die *unit);
 /* The function, not an inlined one, whose code covers `address`. */
 bool die_index_function(struct die_index *index, uint64_t address, Dwarf_Die *function);
 /* The variable that starts at `address`. */

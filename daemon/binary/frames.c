@@ -6,11 +6,8 @@
 
 typedef VEC(Dwarf_Die) die_list;
 
-/* A frame without its function's name yet. */
-static struct frame frame_at(Dwarf_Die *unit, const char *file, uint64_t line)
+char *frames_whole_path(Dwarf_Die *unit, const char *file)
 {
-    if (!file)
-        return (struct frame){ 0 };
     const char *folder = file[0] == '/' ? NULL : die_string(unit, DW_AT_comp_dir);
     /* libdw has already put a relative compile directory in front of the files that are in it. */
     if (folder && folder[0] != '/' && strncmp(file, folder, strlen(folder)) == 0)
@@ -20,7 +17,15 @@ static struct frame frame_at(Dwarf_Die *unit, const char *file, uint64_t line)
         memmove(dot, dot + 2, strlen(dot + 2) + 1);
     /* Only the file system can resolve "..", which may follow a symbolic link. */
     char *resolved = path[0] == '/' && strstr(path, "/../") ? realpath(path, NULL) : NULL;
-    return (struct frame){ .file = resolved ? resolved : TAKE_PTR(path), .line = (uint32_t)line };
+    return resolved ? resolved : TAKE_PTR(path);
+}
+
+/* A frame without its function's name yet. */
+static struct frame frame_at(Dwarf_Die *unit, const char *file, uint64_t line)
+{
+    if (!file)
+        return (struct frame){ 0 };
+    return (struct frame){ .file = frames_whole_path(unit, file), .line = (uint32_t)line };
 }
 
 static struct frame frame_of_line_table(Dwarf_Die *unit, uint64_t address)

@@ -7,3 +7,5 @@
 /* Appends at least one frame, innermost first. `address` is the file's own, and may be any byte of
  * an instruction. */
 void frames_describe(struct module *module, uint64_t address, call_stack *stack);
+/* Of a file that `unit` names. The caller frees it. */
+char *frames_whole_path(Dwarf_Die *unit, const char *file);

@@ -70,11 +70,16 @@ static void read_symbols(struct module *module)
     module->sought_symbols = true;
 }
 
-const struct symbol *module_symbol(struct module *module, uint64_t address)
+const symbol_map *module_symbols(struct module *module)
 {
     if (!module->sought_symbols)
         read_symbols(module);
-    const struct symbol *symbol = symbol_map_before(&module->symbols, address);
+    return &module->symbols;
+}
+
+const struct symbol *module_symbol(struct module *module, uint64_t address)
+{
+    const struct symbol *symbol = symbol_map_before(module_symbols(module), address);
     if (!symbol || address == symbol->address || address - symbol->address < symbol->size)
         return symbol;
     /* Functions in assembly often have no size, but do have unwind information. */

@@ -27,6 +27,7 @@ void module_free(struct module *module);
 struct module *module_at(const module_list *modules, remote_addr address);
 bool module_has_code_at(const struct module *module, remote_addr address);
 
+const symbol_map *module_symbols(struct module *module);
 /* Each of these gives NULL if there is none. */
 const struct elf_file *module_debug_file(struct module *module);
 const struct symbol *module_symbol(struct module *module, uint64_t address);
