@@ -46,14 +46,15 @@ static bool invoke(const struct command *command, struct invocation call, char *
         help_print_command(call.report, command);
         return true;
     }
-    AUTO(json_file_close) struct json_file json = { 0 };
-    if (!json_file_open(&json, &options, err))
+    AUTO(outputs_cleanup) struct outputs *outputs = outputs_open(&options, err);
+    if (!outputs)
         return false;
     struct terminal nowhere = { .columns = call.report->columns };
-    if (json.is_stdout)
+    if (outputs_take_stdout(outputs))
         call.report = command->always_reports ? call.status : &nowhere;
     call.options = &options;
-    call.json = &json;
+    call.outputs = outputs;
+    call.json = outputs_file(outputs, "json");
     return command->run(&call, status, err);
 }
 

@@ -80,6 +80,8 @@ void finding_free(struct finding *finding)
         place_free(thread);
     VEC_FREE(&finding->threads);
     free(finding->output);
+    VEC_FREE(&finding->spans);
+    VEC_FREE(&finding->coverage);
     schedule_free(&finding->schedule);
     target_free(&finding->target);
     *finding = (struct finding){ 0 };

@@ -54,6 +54,29 @@ enum pace {
     PACE_COUNT,
 };
 
+#define FINDING_MAX_SPANS 2048
+
+enum span_state { SPAN_RUNNING, SPAN_WAITING, SPAN_BLOCKED, SPAN_HELD, SPAN_STATE_COUNT };
+
+/* What a real thread did for a while. SPAN_WAITING is for a processor. */
+struct thread_span {
+    thread_id thread;
+    enum span_state state;
+    uint64_t start_ns, end_ns; /* from the start of the run */
+};
+
+#define COVERAGE_MAX_POINTS 48
+
+/* How far a search had come. */
+struct coverage_point {
+    double seconds;
+    uint64_t runs;
+    uint64_t pairs, pairs_reversed; /* conflicting pairs known, and seen in both orders */
+    uint64_t blocks;                /* that the live engine has seen execute */
+};
+
+typedef VEC(struct coverage_point) coverage_history; /* oldest first */
+
 struct finding {
     char id[9]; /* hex; the same for the same bug in the same program */
     enum failure_kind kind;
@@ -69,6 +92,9 @@ struct finding {
     VEC(struct place) steps;   /* the few operations that matter, in the order that they ran */
     VEC(struct place) threads; /* at the failure; the failing thread first */
     char *output;              /* the end of what the program wrote, or NULL */
+    VEC(struct thread_span)
+        spans;                 /* the last before the failure, in any order; live findings only */
+    coverage_history coverage; /* of the search, up to the finding; may be empty */
     struct schedule schedule;
     struct target target;
 };

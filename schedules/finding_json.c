@@ -10,6 +10,7 @@
 #define MAX_ENTRIES (1 << 20)
 
 static const char *const pace_names[PACE_COUNT] = { "serial", "turns", "free", "served" };
+static const char *const span_names[SPAN_STATE_COUNT] = { "running", "waiting", "blocked", "held" };
 
 static json_t *frame_to_json(const struct frame *frame)
 {
@@ -78,6 +79,32 @@ static json_t *rate_to_json(uint32_t tried, uint32_t reproduced)
     return json;
 }
 
+static json_t *spans_to_json(const struct finding *finding)
+{
+    json_t *json = json_array();
+    VEC_EACH(span, &finding->spans)
+        json_push(json, json_pack("{ss ss so so}", "thread", thread_name_of(span->thread).text,
+                                  "state", span_names[span->state], "start_ns",
+                                  json_count(span->start_ns), "end_ns", json_count(span->end_ns)));
+    return json;
+}
+
+json_t *coverage_to_json(const coverage_history *coverage)
+{
+    json_t *json = json_array();
+    VEC_EACH(point, coverage) {
+        json_t *entry = json_object();
+        json_put(entry, "seconds", seconds_to_json(point->seconds));
+        json_put(entry, "runs", json_count(point->runs));
+        json_put(entry, "pairs", json_count(point->pairs));
+        json_put(entry, "pairs_reversed", json_count(point->pairs_reversed));
+        if (point->blocks)
+            json_put(entry, "blocks", json_count(point->blocks));
+        json_push(json, entry);
+    }
+    return json;
+}
+
 json_t *finding_to_json(const struct finding *finding)
 {
     json_t *json = json_object();
@@ -100,6 +127,10 @@ json_t *finding_to_json(const struct finding *finding)
     json_put(json, "signature", json_hex(finding->signature));
     json_put(json, "schedule", schedule_to_json(&finding->schedule));
     json_put(json, "target", target_to_json(&finding->target));
+    if (finding->spans.len)
+        json_put(json, "spans", spans_to_json(finding));
+    if (finding->coverage.len)
+        json_put(json, "coverage", coverage_to_json(&finding->coverage));
     return json;
 }
 
@@ -154,6 +185,40 @@ static bool read_thread(const json_t *json, struct finding *finding, struct erro
     return read_place(json, thread, err) && (thread->state || fail(err, "\"state\" is missing"));
 }
 
+static bool read_span(const json_t *json, struct finding *finding, struct error *err)
+{
+    struct thread_span *span = VEC_PUSH(&finding->spans, (struct thread_span){ 0 });
+    AUTO_FREE char *state = NULL;
+    if (!json_get_thread(json, &span->thread, err) ||
+        !json_get_bytes(json, "state", REQUIRED, &state, err) ||
+        !json_get_u64(json, "start_ns", REQUIRED, &span->start_ns, err) ||
+        !json_get_u64(json, "end_ns", REQUIRED, &span->end_ns, err))
+        return false;
+    while (strcmp(state, span_names[span->state]) != 0)
+        if (++span->state == SPAN_STATE_COUNT)
+            return fail(err, "\"%s\" is not a state", excerpt_of(state).text);
+    return span->start_ns <= span->end_ns || fail(err, "it ends before it starts");
+}
+
+static bool read_seconds(const json_t *json, const char *key, double *out, struct error *err)
+{
+    const json_t *seconds = NULL;
+    if (!json_get(json, key, REQUIRED, JSON_REAL, &seconds, err))
+        return false;
+    *out = json_number_value(seconds);
+    return *out >= 0 || fail(err, "\"%s\" is negative", key);
+}
+
+static bool read_coverage_point(const json_t *json, struct finding *finding, struct error *err)
+{
+    struct coverage_point *point = VEC_PUSH(&finding->coverage, (struct coverage_point){ 0 });
+    return read_seconds(json, "seconds", &point->seconds, err) &&
+           json_get_u64(json, "runs", REQUIRED, &point->runs, err) &&
+           json_get_u64(json, "pairs", REQUIRED, &point->pairs, err) &&
+           json_get_u64(json, "pairs_reversed", REQUIRED, &point->pairs_reversed, err) &&
+           json_get_u64(json, "blocks", OPTIONAL, &point->blocks, err);
+}
+
 static bool read_list(const json_t *json, const char *key,
                       bool (*read_entry)(const json_t *, struct finding *, struct error *),
                       struct finding *finding, struct error *err)
@@ -187,14 +252,11 @@ static bool read_identity(const json_t *json, struct finding *finding, struct er
 
 static bool read_counts(const json_t *json, struct finding *finding, struct error *err)
 {
-    const json_t *seconds = NULL, *replays = NULL;
+    const json_t *replays = NULL;
     if (!json_get_u64(json, "first_run", REQUIRED, &finding->first_run, err) ||
-        !json_get(json, "first_seconds", REQUIRED, JSON_REAL, &seconds, err) ||
+        !read_seconds(json, "first_seconds", &finding->first_seconds, err) ||
         !json_get(json, "replays", REQUIRED, JSON_OBJECT, &replays, err))
         return false;
-    finding->first_seconds = json_number_value(seconds);
-    if (finding->first_seconds < 0)
-        return fail(err, "\"first_seconds\" is negative");
     if (!json_get_u32(replays, "tried", REQUIRED, &finding->tried, err) ||
         !json_get_u32(replays, "reproduced", REQUIRED, &finding->reproduced, err))
         return fail_while(err, "replays");
@@ -230,6 +292,8 @@ static bool read_finding(const json_t *json, struct finding *finding, struct err
            read_list(json, "slowdowns", read_slowdown, finding, err) &&
            read_list(json, "threads", read_thread, finding, err) &&
            read_list(json, "steps", read_step, finding, err) &&
+           read_list(json, "spans", read_span, finding, err) &&
+           read_list(json, "coverage", read_coverage_point, finding, err) &&
            json_get_bytes(json, "output", OPTIONAL, &finding->output, err);
 }
 

@@ -11,6 +11,7 @@
 
 /* A new reference, never NULL: the report's fields, and steps, output, schedule and target. */
 json_t *finding_to_json(const struct finding *finding);
+json_t *coverage_to_json(const coverage_history *coverage);
 /* `json` is untrusted. `finding` is overwritten, and left zeroed on failure. */
 MUST_USE bool finding_from_json(const json_t *json, struct finding *finding, struct error *err);
 /* The same from text, which need not end in NUL. */

@@ -107,6 +107,12 @@ char *json_to_text(const json_t *json)
     return text;
 }
 
+void json_print(FILE *out, const json_t *json)
+{
+    json_dumpf(json, out, JSON_DUMP_FLAGS | JSON_INDENT(2));
+    fputc('\n', out);
+}
+
 json_t *json_from_text(const char *text, size_t len, struct error *err)
 {
     if (len > JSON_MAX_DOCUMENT_BYTES) {

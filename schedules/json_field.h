@@ -34,6 +34,8 @@ void json_push(json_t *array, json_t *value);
 
 /* Compact text in ASCII, for free(). */
 char *json_to_text(const json_t *json);
+/* Indented text in ASCII, and a newline. */
+void json_print(FILE *out, const json_t *json);
 /* Refuses duplicate keys, NUL in strings, and more than JSON_MAX_DOCUMENT_BYTES. */
 MUST_USE json_t *json_from_text(const char *text, size_t len, struct error *err);
 

@@ -1,8 +1,7 @@
 /* The commands. Each lives in a file of its own and has a row in command.c. */
 #pragma once
 
-#include "daemon/cli/json_file.h"
-#include "daemon/cli/options.h"
+#include "daemon/cli/outputs.h"
 #include "daemon/report/terminal.h"
 #include "schedules/finding.h"
 
@@ -19,7 +18,8 @@ struct invocation {
     uint64_t started_ns;
     const struct options *options;
     struct terminal *report, *status;
-    struct json_file *json;
+    struct outputs *outputs;
+    struct output_file *json; /* one of them, which every command has */
 };
 
 /* False is a usage or set-up error. Otherwise `*status` is set. */
@@ -29,7 +29,7 @@ typedef bool command_function(const struct invocation *call, enum exit_status *s
 struct command {
     struct syntax syntax;
     command_function *run;
-    /* When JSON takes standard output: whether the text report moves to standard error, or is
+    /* When a file takes standard output: whether the text report moves to standard error, or is
      * left out. */
     bool always_reports;
     const char *usage; /* what follows the command's name */

@@ -19,6 +19,7 @@ static const struct range unsafe[] = {
     { 0x2060, 0x206f },   /* invisible operators and isolates */
     { 0xfeff, 0xfeff },   /* byte order mark */
     { 0xfff9, 0xfffb },   /* annotations */
+    { 0xfffe, 0xffff },   /* not characters, and not allowed in XML */
     { 0xe0000, 0xe007f }, /* tags */
 };
 
