@@ -8,7 +8,6 @@
 
 #include "daemon/campaign/shell.h"
 #include "daemon/live/pacing.h"
-#include "daemon/live/supervisor.h"
 #include "daemon/live/verdict.h"
 
 /* A server that never goes quiet gets its client, and its SIGTERM, after this long. */
@@ -73,17 +72,17 @@ static void drop_old_output(int fd)
 
 static bool change_plan(struct live_run *run, struct error *err)
 {
-    commons_set_plan(&run->commons, run->order->plan);
+    commons_set_plan(&run->supervisor.commons, run->order->plan);
     run->first_sighting = run->sighted_before;
-    run->sighted_before = run->commons.live->sighted;
+    run->sighted_before = run->supervisor.commons.live->sighted;
     /* A server's stalls are counted plan by plan. */
     run->pacing.ended_stall_ns = 0;
-    VEC_EACH(task, &run->tasks)
+    VEC_EACH(task, &run->supervisor.tasks)
         if ((*task)->record)
             (*task)->record->stall_ns = 0;
     for (int i = 0; i < 2; i++)
         drop_old_output(run->streams[i]);
-    VEC_EACH(process, &run->processes)
+    VEC_EACH(process, &run->supervisor.processes)
         if (!process_patch(*process, NULL, run->order->plan, NULL, err))
             return false;
     return true;
@@ -99,7 +98,7 @@ static bool attend_to_client(struct live_run *run, bool is_quiet, struct error *
         return true;
     run->stage_ns = os_now_ns();
     if (++run->stage == CLIENT_RUNS)
-        return supervisor_launch(run, live_run_target(run)->client, err);
+        return live_run_launch(run, live_run_target(run)->client, err);
     if (run->first_pid)
         kill(run->first_pid, SIGTERM);
     return true;
@@ -131,7 +130,7 @@ static bool look(struct live_run *run, struct error *err)
 static bool follow(struct live_run *run, const struct ticker *ticker, struct error *err)
 {
     run->pacing.looked_ns = os_now_ns();
-    if (!supervisor_launch(run, NULL, err))
+    if (!live_run_launch(run, NULL, err))
         return false;
     pacing_note_progress(run);
     for (long period_ns = 0; run->outcome->end == LIVE_GOING;) {
@@ -139,7 +138,7 @@ static bool follow(struct live_run *run, const struct ticker *ticker, struct err
         bool was_interrupted;
         if (wanted_ns < period_ns || wanted_ns >= 2 * period_ns)
             ticker_set_period(ticker, period_ns = wanted_ns);
-        if (!supervisor_serve(run, &was_interrupted, err))
+        if (!supervisor_serve(&run->supervisor, 0, &was_interrupted, err))
             return false;
         /* A program that stops all the time is never waited for when the ticker goes off. */
         bool is_due = was_interrupted || os_now_ns() - run->pacing.looked_ns > MAX_LOOK_GAP_NS;
@@ -155,7 +154,7 @@ static void *supervise(void *context)
     AUTO(ticker_delete) struct ticker ticker = { 0 };
     errand->ok = ticker_create(&ticker, errand->err) && follow(errand->run, &ticker, errand->err);
     errand->run->pacing.ended_stall_ns = pacing_stall_ns(errand->run);
-    supervisor_end(errand->run);
+    supervisor_end(&errand->run->supervisor);
     return NULL;
 }
 
@@ -164,10 +163,9 @@ static void run_cleanup(struct live_run *run)
     VEC_EACH(code, &run->codes)
         process_release_code(*code);
     VEC_FREE(&run->codes);
-    commons_close(&run->commons);
+    supervisor_free(&run->supervisor);
     for (int i = 0; i < 2; i++)
         cleanup_close(&run->streams[i]);
-    map_free(&run->members);
     VEC_FREE(&run->listeners);
     string_list_free(&run->addresses);
 }
@@ -175,6 +173,9 @@ static void run_cleanup(struct live_run *run)
 static bool prepare(struct live_run *run, struct error *err)
 {
     struct live_engine *engine = run->engine;
+    run->supervisor.name = live_run_target(run)->argv.items[0];
+    run->supervisor.catalog = engine->subject->catalog;
+    VEC_PUSH(&run->supervisor.observers, (struct observer){ live_run_notify, run });
     /* A server's clients must see its sockets and files. */
     if (run->order->pace == PACE_SERVED)
         overlay_free(TAKE_PTR(engine->workspace.overlay));
@@ -182,15 +183,15 @@ static bool prepare(struct live_run *run, struct error *err)
         workspace_isolate(&engine->workspace, engine->subject);
     if (!workspace_restore(&engine->workspace, true, false, err) ||
         !shell_run_setup(engine->subject, &engine->workspace, engine->cancel, err) ||
-        !commons_open(&run->commons, err))
+        !commons_open(&run->supervisor.commons, err))
         return false;
     for (int i = 0; i < 2; i++)
         if ((run->streams[i] = memfd_create("output", MFD_CLOEXEC)) < 0 ||
             fcntl(run->streams[i], F_SETFL, O_APPEND) < 0)
             return fail_errno(err, "making a file for the program's output");
-    run->commons.live->slack_ns = pacing_slack_ns(run);
-    run->commons.live->repeats = run->order->pace == PACE_SERVED;
-    commons_set_plan(&run->commons, run->order->plan);
+    run->supervisor.commons.live->slack_ns = pacing_slack_ns(run);
+    run->supervisor.commons.live->repeats = run->order->pace == PACE_SERVED;
+    commons_set_plan(&run->supervisor.commons, run->order->plan);
     return true;
 }
 
@@ -210,7 +211,8 @@ bool live_engine_run(struct live_engine *engine, const struct live_order *order,
     if ((errno = pthread_create(&thread, NULL, supervise, &errand)))
         return fail_errno(err, "starting the live engine");
     pthread_join(thread, NULL);
-    const struct rf_live *live = run.commons.live;
+    const struct rf_live *live = run.supervisor.commons.live;
+    outcome->threads = run.supervisor.threads;
     outcome->holds_begun = live->holds_begun;
     for (size_t i = 0; order->blocks && i < MIN(order->plan->slowdowns.len, RF_LIVE_MAX_SLOWDOWNS);
          i++)

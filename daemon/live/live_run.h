@@ -1,7 +1,8 @@
-/* The state of one live run, which supervisor.c, pacing.c and verdict.c share. */
+/* The state of one live run, which live_run.c, pacing.c and verdict.c share. */
 #pragma once
 
 #include "daemon/live/live_engine.h"
+#include "daemon/live/supervisor.h"
 
 enum client_stage { CLIENT_AWAITED, CLIENT_RUNS, CLIENT_DONE, CLIENT_SERVER_TOLD };
 
@@ -28,12 +29,17 @@ struct live_run {
     struct live_engine *engine;
     const struct live_order *order;
     struct live_outcome *outcome;
-    struct commons commons;
-    int streams[2];           /* standard output and error */
-    VEC(struct task *) tasks; /* in order of birth */
-    VEC(struct process *) processes;
+    union {
+        struct supervisor supervisor;
+        struct {
+            char before[offsetof(struct supervisor, commons)];
+            struct commons commons;
+            VEC(struct task *) tasks;
+            VEC(struct process *) processes;
+        };
+    };
+    int streams[2];                /* standard output and error */
     VEC(struct live_code *) codes; /* of the latest execs, kept to name their sites */
-    struct map members;            /* every thread id so far */
     pid_t first_pid, client_pid;   /* 0 once they have ended */
     enum client_stage stage;
     uint64_t stage_ns; /* when it began */
@@ -48,3 +54,8 @@ static inline const struct target *live_run_target(const struct live_run *run)
 {
     return run->engine->subject->target;
 }
+
+/* Starts the target, or with `command` its client. */
+MUST_USE bool live_run_launch(struct live_run *run, const char *command, struct error *err);
+/* The run as its supervisor's observer. */
+MUST_USE bool live_run_notify(void *context, struct notice *notice, struct error *err);

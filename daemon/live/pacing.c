@@ -1,7 +1,5 @@
 #include "daemon/live/pacing.h"
 
-#include "daemon/live/supervisor.h"
-
 /* The processor time after which threads that never sleep must share their turn. */
 #define TURN_CPU_NS 5000000
 /* The same for a hold, in a program that is known to spin and in any other. */
@@ -57,7 +55,7 @@ void pacing_note_birth(struct live_run *run, struct task *task)
 uint64_t pacing_stall_ns(const struct live_run *run)
 {
     uint64_t longest_ns = run->pacing.ended_stall_ns, now_ns = os_now_ns();
-    VEC_EACH(task, &run->tasks) {
+    VEC_EACH(task, &run->supervisor.tasks) {
         const struct rf_live_thread *record = (*task)->record;
         uint64_t stall_ns = record ? record->stall_ns : 0;
         if ((*task)->phase == TASK_UNBORN)
@@ -80,8 +78,10 @@ static enum activity look_at_threads(struct live_run *run)
 {
     enum activity least = ACTIVITY_GONE;
     size_t first = run->pacing.last_busy;
-    for (size_t i = 0; i < run->tasks.len && least != ACTIVITY_BUSY; i++) {
-        struct task *task = run->tasks.items[run->pacing.last_busy = (first + i) % run->tasks.len];
+    for (size_t i = 0; i < run->supervisor.tasks.len && least != ACTIVITY_BUSY; i++) {
+        struct task *task =
+            run->supervisor.tasks
+                .items[run->pacing.last_busy = (first + i) % run->supervisor.tasks.len];
         enum activity activity = is_delayed(task)              ? ACTIVITY_GONE
                                  : task->phase == TASK_RUNNING ? task_look(task)
                                                                : ACTIVITY_BUSY;
@@ -94,7 +94,7 @@ static enum activity look_at_threads(struct live_run *run)
 static uint64_t read_new_cpu_ns(struct live_run *run)
 {
     uint64_t new_ns = 0;
-    VEC_EACH(process, &run->processes) {
+    VEC_EACH(process, &run->supervisor.processes) {
         clockid_t clock;
         struct timespec used;
         if (clock_getcpuclockid((*process)->tracee.pid, &clock) != 0 ||
@@ -117,7 +117,7 @@ struct queue {
 static struct queue read_queue(struct live_run *run)
 {
     struct queue queue = { 0 };
-    VEC_EACH(entry, &run->tasks) {
+    VEC_EACH(entry, &run->supervisor.tasks) {
         struct task *task = *entry;
         if (!is_delayed(task))
             continue;
@@ -162,8 +162,8 @@ static struct task *next_to_go(const struct live_run *run, struct queue queue, e
         return queue.unborn;
     if (least >= ACTIVITY_WAITING && run->order->pace != PACE_SERVED)
         return queue.held;
-    for (size_t i = 0; run->order->pace == PACE_TURNS && i < run->tasks.len; i++) {
-        struct task *task = run->tasks.items[i];
+    for (size_t i = 0; run->order->pace == PACE_TURNS && i < run->supervisor.tasks.len; i++) {
+        struct task *task = run->supervisor.tasks.items[i];
         if (task->phase == TASK_RUNNING && task->record->state == RF_LIVE_HELD &&
             task->ticket == task->record->ticket && has_expired(run, task))
             return task;

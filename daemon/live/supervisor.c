@@ -1,172 +1,140 @@
 #include "daemon/live/supervisor.h"
 
-#include <fnmatch.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "daemon/live/pacing.h"
-#include "daemon/live/verdict.h"
-#include "daemon/live/witness.h"
-#include "daemon/trace/launch.h"
-
-#define OPTIONS                                                                            \
-    (PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | \
-     PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE)
+#define OPTIONS                                                                          \
+    (PTRACE_O_EXITKILL | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | \
+     PTRACE_O_TRACECLONE)
 #define OWN_CHILDREN (__WALL | __WNOTHREAD)
-#define CLIENT_ORDINAL 1000 /* as the serial engine names it */
-#define MAX_KEPT_CODES 32
 #define FREEZE_NS 2000000000
 
-static struct task *find_task(const struct live_run *run, pid_t tid)
+bool supervisor_notify(struct supervisor *supervisor, struct notice *notice, struct error *err)
 {
-    VEC_EACH(task, &run->tasks)
+    notice->supervisor = supervisor;
+    if (notice->task)
+        notice->process = notice->task->process;
+    VEC_EACH(observer, &supervisor->observers)
+        if (!notice->is_taken && !observer->notify(observer->context, notice, err))
+            return false;
+    return true;
+}
+
+static bool notify_and_resume(struct supervisor *supervisor, struct notice notice,
+                              struct error *err)
+{
+    if (!supervisor_notify(supervisor, &notice, err))
+        return false;
+    if (!notice.is_held)
+        task_resume(notice.task, 0);
+    return true;
+}
+
+static struct task *find_task(const struct supervisor *supervisor, pid_t tid)
+{
+    VEC_EACH(task, &supervisor->tasks)
         if ((*task)->tracee.pid == tid)
             return *task;
     return NULL;
 }
 
-static struct task *add_task(struct live_run *run, pid_t tid, enum task_phase phase)
+static struct task *add_task(struct supervisor *supervisor, pid_t tid, enum task_phase phase)
 {
     struct task *task = must_alloc(1, sizeof *task);
     *task = (struct task){ .tracee.pid = tid, .phase = phase };
-    *map_slot(&run->members, (uint64_t)tid) = true;
-    return *VEC_PUSH(&run->tasks, task);
+    *map_slot(&supervisor->members, (uint64_t)tid) = true;
+    return *VEC_PUSH(&supervisor->tasks, task);
 }
 
-static void remove_task(struct live_run *run, struct task *task)
+static bool remove_task(struct supervisor *supervisor, struct task *task, struct error *err)
 {
     if (task->record) {
-        run->pacing.ended_stall_ns = MAX(run->pacing.ended_stall_ns, task->record->stall_ns);
-        commons_return_record(&run->commons, task->record);
+        if (!supervisor_notify(supervisor,
+                               &(struct notice){ .kind = NOTICE_THREAD_END, .task = task }, err))
+            return false;
+        commons_return_record(&supervisor->commons, task->record);
     }
-    for (size_t i = run->tasks.len; i-- > 0;)
-        if (run->tasks.items[i] == task)
-            VEC_REMOVE(&run->tasks, i);
+    for (size_t i = supervisor->tasks.len; i-- > 0;)
+        if (supervisor->tasks.items[i] == task)
+            VEC_REMOVE(&supervisor->tasks, i);
     task_free(task);
+    return true;
 }
 
-static bool name_task(struct live_run *run, struct task *task, struct process *process,
+static bool name_task(struct supervisor *supervisor, struct task *task, struct process *process,
                       thread_id id, struct error *err)
 {
     task->process = process;
     task->id = id;
-    task->record = commons_take_record(&run->commons, id);
-    run->outcome->threads++;
+    task->record = commons_take_record(&supervisor->commons, id);
+    supervisor->threads++;
     return task->record || fail(err, "%s has more threads than racefuzz can follow (%d at once)",
-                                live_run_target(run)->argv.items[0], RF_MAX_THREADS);
+                                supervisor->name, RF_MAX_THREADS);
 }
 
-static void point_at_record(const struct live_run *run, const struct task *task)
+static void point_at_record(const struct supervisor *supervisor, const struct task *task)
 {
     ptrace(PTRACE_POKEUSER, task->tracee.pid, offsetof(struct user_regs_struct, gs_base),
-           commons_record_address(&run->commons, task->record));
+           commons_record_address(&supervisor->commons, task->record));
 }
 
-static void note_concurrency(struct live_run *run)
+static bool find_modules(struct supervisor *supervisor, struct task *task, struct error *err)
 {
-    if (run->outcome->is_concurrent)
-        return;
-    run->outcome->is_concurrent = true;
-    run->commons.live->has_started = true;
-    for (size_t i = 0; run->order->blocks && i < run->processes.len; i++) {
-        blocks_start(run->order->blocks, run->processes.items[i]->code);
-        process_flush(run->processes.items[i]);
-    }
-}
-
-static bool patch_new_modules(struct live_run *run, struct task *task, struct error *err)
-{
-    struct process *process = task->process;
-    process_find_modules(process, task, run->engine->subject->catalog);
-    if (!process_patch(process, task, run->order->plan, run->order->witnesses, err))
+    process_find_modules(task->process, task, supervisor->catalog);
+    if (!supervisor_notify(supervisor, &(struct notice){ .kind = NOTICE_MODULES, .task = task },
+                           err))
         return false;
-    if (run->order->blocks)
-        blocks_watch(run->order->blocks, process->code, run->outcome->is_concurrent);
-    process_flush(process);
+    process_flush(task->process);
     return true;
 }
 
-static void keep_code(struct live_run *run, struct live_code *code)
+static bool begin_program(struct supervisor *supervisor, struct task *task, struct error *err)
 {
-    if (run->codes.len == MAX_KEPT_CODES) {
-        process_release_code(run->codes.items[0]);
-        VEC_REMOVE(&run->codes, 0);
-    }
-    code->users++;
-    VEC_PUSH(&run->codes, code);
-}
-
-static bool on_exec(struct live_run *run, struct task *task, struct error *err)
-{
-    const char *only = live_run_target(run)->only;
-    AUTO_FREE char *path = tracee_read_link(&task->tracee, "exe");
-    if (!process_begin_program(task->process, task, &run->commons, err))
+    if (!process_begin_program(task->process, task, &supervisor->commons, err))
         return false;
-    struct live_code *code = task->process->code;
-    keep_code(run, code);
-    code->may_jump = run->order->pace != PACE_SERVED && !run->order->witnesses;
-    code->is_perturbed =
-        only ? path && (fnmatch(only, path, 0) == 0 || fnmatch(only, basename(path), 0) == 0)
-             : !task->process->is_client;
-    point_at_record(run, task);
-    if (!patch_new_modules(run, task, err))
+    point_at_record(supervisor, task);
+    if (!supervisor_notify(supervisor, &(struct notice){ .kind = NOTICE_EXEC, .task = task },
+                           err) ||
+        !find_modules(supervisor, task, err))
         return false;
     task_resume(task, 0);
     return true;
 }
 
 /* The thread that called exec has taken over the id of the process's first. */
-static struct task *take_over_id(struct live_run *run, struct task *first)
+static bool on_exec(struct supervisor *supervisor, struct task *first, struct error *err)
 {
     unsigned long former = 0;
     ptrace(PTRACE_GETEVENTMSG, first->tracee.pid, NULL, &former);
-    struct task *task = find_task(run, (pid_t)former);
-    if (!task || task == first)
-        return first;
+    struct task *task = find_task(supervisor, (pid_t)former) ?: first;
     task->tracee.pid = first->tracee.pid;
-    remove_task(run, first);
-    return task;
+    return (task == first || remove_task(supervisor, first, err)) &&
+           begin_program(supervisor, task, err);
 }
 
-bool supervisor_launch(struct live_run *run, const char *command, struct error *err)
+bool supervisor_launch(struct supervisor *supervisor, const struct spawn *spawn,
+                       struct launch_terms terms, thread_id id, pid_t *pid, struct error *err)
 {
-    const struct target *target = live_run_target(run);
-    struct live_engine *engine = run->engine;
-    AUTO_CLOSE int input = spawn_open_input(command ? NULL : target->stdin_path, err);
-    AUTO_VEC string_list argv = { 0 };
-    VEC_ASSIGN(&argv, &target->argv);
-    VEC_PUSH(&argv, NULL);
-    char *const shell[] = { "sh", "-c", (char *)command, NULL };
-    struct spawn spawn = { .path = command ? "/bin/sh" : target->path,
-                           .argv = command ? shell : argv.items,
-                           .envp = engine->workspace.envp.items,
-                           .directory = target->directory,
-                           .fds = { input, run->streams[0], run->streams[1] },
-                           .overlay = engine->workspace.overlay };
-    struct sock_fprog filter = { (unsigned short)engine->fence.len, engine->fence.items };
     struct tracee tracee;
-    if (input < 0 || !launch_filtered(&tracee, &spawn, run->commons.fd, &filter, err))
+    if (!launch_on_terms(&tracee, spawn, supervisor->commons.fd, terms, err))
         return false;
-    ptrace(PTRACE_SETOPTIONS, tracee.pid, NULL, (long)OPTIONS);
-    *(command ? &run->client_pid : &run->first_pid) = tracee.pid;
-    struct task *task = add_task(run, tracee.pid, TASK_RUNNING);
-    if (command)
-        note_concurrency(run);
-    struct process *process = *VEC_PUSH(&run->processes, process_new(tracee.pid, NULL));
-    process->is_client = command;
-    return name_task(run, task, process,
-                     command ? thread_id_child(THREAD_MAIN, CLIENT_ORDINAL) : THREAD_MAIN, err) &&
-           on_exec(run, task, err);
+    ptrace(PTRACE_SETOPTIONS, tracee.pid, NULL,
+           (long)(OPTIONS | (terms.filter ? PTRACE_O_TRACESECCOMP : 0)));
+    *pid = tracee.pid;
+    struct task *task = add_task(supervisor, tracee.pid, TASK_RUNNING);
+    struct process *process = *VEC_PUSH(&supervisor->processes, process_new(tracee.pid, NULL));
+    return name_task(supervisor, task, process, id, err) && begin_program(supervisor, task, err);
 }
 
-static void on_birth(struct live_run *run, struct task *task)
+static bool on_birth(struct supervisor *supervisor, struct task *task, struct error *err)
 {
-    point_at_record(run, task);
-    pacing_note_birth(run, task);
+    point_at_record(supervisor, task);
+    task->phase = TASK_RUNNING;
+    return notify_and_resume(supervisor, (struct notice){ .kind = NOTICE_BIRTH, .task = task },
+                             err);
 }
 
-static bool on_clone(struct live_run *run, struct task *parent, struct error *err)
+static bool on_clone(struct supervisor *supervisor, struct task *parent, struct error *err)
 {
     unsigned long message;
     if (ptrace(PTRACE_GETEVENTMSG, parent->tracee.pid, NULL, &message) < 0)
@@ -175,96 +143,49 @@ static bool on_clone(struct live_run *run, struct task *parent, struct error *er
     struct process *process = parent->process;
     process->code->may_jump = false;
     if (tgkill(process->tracee.pid, tid, 0) < 0)
-        process = *VEC_PUSH(&run->processes, process_new(tid, process));
-    note_concurrency(run);
-    struct task *child = find_task(run, tid) ?: add_task(run, tid, TASK_EXPECTED);
-    if (!name_task(run, child, process, thread_id_child(parent->id, ++parent->children), err))
-        return false;
-    pacing_note_progress(run);
-    task_resume(parent, 0);
-    if (child->phase == TASK_UNNAMED)
-        on_birth(run, child);
-    return true;
+        process = *VEC_PUSH(&supervisor->processes, process_new(tid, process));
+    struct task *child = find_task(supervisor, tid) ?: add_task(supervisor, tid, TASK_EXPECTED);
+    struct notice notice = { .kind = NOTICE_CLONE, .task = parent, .child = child };
+    return name_task(supervisor, child, process, thread_id_child(parent->id, ++parent->children),
+                     err) &&
+           notify_and_resume(supervisor, notice, err) &&
+           (child->phase != TASK_UNNAMED || on_birth(supervisor, child, err));
 }
 
-static void refuse_call(const struct task *task, struct user_regs_struct *regs, int error)
+/* If the trap was one of ours, the notice is taken and its `regs` say where to go on. */
+static bool on_trap(struct supervisor *supervisor, struct notice *notice, struct error *err)
 {
-    struct error ignored;
-    regs->orig_rax = -1ULL;
-    regs->rax = (unsigned long long)-error;
-    if (!tracee_set_registers(&task->tracee, regs, &ignored))
-        kill(task->tracee.pid, SIGKILL);
-}
-
-static void on_call(struct live_run *run, struct task *task)
-{
-    struct user_regs_struct regs;
-    struct error ignored;
-    if (!tracee_get_registers(&task->tracee, &regs, &ignored))
-        return;
-    int refusal = fence_judge(&task->tracee, &regs, &run->members, &run->engine->refusal);
-    if (refusal)
-        refuse_call(task, &regs, refusal);
-    switch (regs.orig_rax) {
-    case SYS_exit_group:
-        if (verdict_on_exit(run, task, (uint8_t)regs.rdi))
-            return;
-        break;
-    case SYS_listen:
-        if (!task->process->is_client && !run->outcome->has_listened) {
-            run->outcome->has_listened = true;
-            run->stage_ns = os_now_ns();
-        }
-        VEC_PUSH(&run->listeners, (struct listener){ task->tracee.pid, (int)regs.rdi, 0 });
-        /* One thread with many clients has races too. */
-        if (run->order->pace == PACE_SERVED)
-            note_concurrency(run);
-        break;
-    case SYS_alarm:
-    case SYS_setitimer:
-    case SYS_timer_create:
-        run->has_timer |= regs.orig_rax != SYS_alarm || regs.rdi;
-        /* falls through */
-    case SYS_timerfd_create:
-        note_concurrency(run);
-        break;
-    default:
-        break;
-    }
-    task_resume(task, 0);
-}
-
-/* Whether the trap was one of ours, in which case `regs` say where to go on. */
-static bool on_trap(struct live_run *run, struct task *task, struct user_regs_struct *regs,
-                    bool *is_ours, struct error *err)
-{
+    struct task *task = notice->task;
+    struct user_regs_struct *regs = notice->regs;
     struct live_code *code = task->process->code;
-    remote_addr at = regs->rip, copy = cache_lookup(&code->space.cache, at | RF_LOOKUP_PATCHED);
-    *is_ours = true;
+    remote_addr at = regs->rip;
     if (at == code->loader_hook) { /* the function does nothing, so return from it */
-        *is_ours = tracee_read(&task->tracee, regs->rsp, &regs->rip, sizeof regs->rip);
+        notice->is_taken = tracee_read(&task->tracee, regs->rsp, &regs->rip, sizeof regs->rip);
         regs->rsp += sizeof regs->rip;
-        return patch_new_modules(run, task, err);
+        return find_modules(supervisor, task, err);
     }
-    if (copy) {
-        if (run->order->witnesses)
-            witness_note_trap(run, task, regs);
-        regs->rip = copy;
+    if (!supervisor_notify(supervisor, notice, err))
+        return false;
+    if (notice->is_taken)
         return true;
+    remote_addr copy = cache_lookup(&code->space.cache, at | RF_LOOKUP_PATCHED);
+    if (copy) {
+        regs->rip = copy;
+        return notice->is_taken = true;
     }
-    if (patcher_clear_tripwire(code->patcher, at) && run->order->blocks)
-        blocks_note_hit(run->order->blocks, code, at, task->id, run->outcome->is_concurrent);
+    patcher_clear_tripwire(code->patcher, at);
     process_flush(task->process);
     /* The trap may have been removed since it was hit. The program's own comes back at once. */
     uint64_t version = patcher_pages(code->patcher)->version;
-    *is_ours = space_module_at(&code->space, at) &&
-               (task->retried_at != at || task->retried_version != version);
+    notice->is_taken = space_module_at(&code->space, at) &&
+                       (task->retried_at != at || task->retried_version != version);
     task->retried_at = at;
     task->retried_version = version;
     return true;
 }
 
-static bool on_signal(struct live_run *run, struct task *task, int signal, struct error *err)
+static bool on_signal(struct supervisor *supervisor, struct task *task, int signal,
+                      struct error *err)
 {
     struct user_regs_struct regs;
     struct error ignored;
@@ -272,78 +193,94 @@ static bool on_signal(struct live_run *run, struct task *task, int signal, struc
     if (!tracee_get_signal(&task->tracee, &info, &ignored) ||
         !tracee_get_registers(&task->tracee, &regs, &ignored))
         return true;
-    bool is_ours = false;
+    struct notice notice = { .kind = NOTICE_TRAP, .task = task, .regs = &regs, .info = &info };
     bool is_fault = info.si_code > 0 &&
                     (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE);
-    if (is_fault && signal == SIGILL && !on_trap(run, task, &regs, &is_ours, err))
+    if (is_fault && signal == SIGILL && !on_trap(supervisor, &notice, err))
         return false;
     if (is_fault && commons_is_agent_code(regs.rip))
         return fail(err, "a thread of %s has too little stack left for the live engine's probes",
-                    live_run_target(run)->argv.items[0]);
-    if ((is_ours || process_leave_cache(task, &regs, !is_fault)) &&
+                    supervisor->name);
+    /* Observers see a fault where the program will. */
+    if (is_fault && !notice.is_taken && process_leave_cache(task, &regs, false) &&
         !tracee_set_registers(&task->tracee, &regs, &ignored))
         return true;
-    if (is_ours || !task_dies_of(task, signal) || !verdict_on_signal(run, task, &info))
-        task_resume(task, is_ours ? 0 : signal);
+    notice.kind = NOTICE_SIGNAL;
+    if (!supervisor_notify(supervisor, &notice, err))
+        return false;
+    if ((notice.is_taken || process_leave_cache(task, &regs, true)) &&
+        !tracee_set_registers(&task->tracee, &regs, &ignored))
+        return true;
+    if (!notice.is_held)
+        task_resume(task, notice.is_taken ? 0 : signal);
     return true;
 }
 
-static void on_end(struct live_run *run, struct task *task, int status)
+static bool on_end(struct supervisor *supervisor, struct task *task, int status,
+                   const struct rusage *usage, struct error *err)
 {
     struct process *process = task->process;
     pid_t tid = task->tracee.pid;
-    remove_task(run, task);
-    pacing_note_progress(run);
+    if (!remove_task(supervisor, task, err))
+        return false;
     if (!process || process->tracee.pid != tid)
-        return;
+        return true;
     /* Its first thread is reported last, but for any whose birth it never lived to see. */
-    for (size_t i = run->tasks.len; i-- > 0;)
-        if (run->tasks.items[i]->process == process)
-            remove_task(run, run->tasks.items[i]);
-    for (size_t i = run->processes.len; i-- > 0;)
-        if (run->processes.items[i] == process)
-            VEC_REMOVE(&run->processes, i);
+    for (size_t i = supervisor->tasks.len; i-- > 0;)
+        if (supervisor->tasks.items[i]->process == process &&
+            !remove_task(supervisor, supervisor->tasks.items[i], err))
+            return false;
+    for (size_t i = supervisor->processes.len; i-- > 0;)
+        if (supervisor->processes.items[i] == process)
+            VEC_REMOVE(&supervisor->processes, i);
+    struct notice notice = {
+        .kind = NOTICE_PROCESS_END, .process = process, .status = status, .usage = usage
+    };
+    bool ok = supervisor_notify(supervisor, &notice, err);
     process_free(process);
-    verdict_on_end(run, tid, status);
+    return ok;
 }
 
-static bool on_stop(struct live_run *run, struct task *task, int status, struct error *err)
+static bool on_stop(struct supervisor *supervisor, struct task *task, int status, struct error *err)
 {
     switch (status >> 16) {
     case 0:
-        return on_signal(run, task, WSTOPSIG(status), err);
+        return on_signal(supervisor, task, WSTOPSIG(status), err);
     case PTRACE_EVENT_SECCOMP:
-        on_call(run, task);
-        return true;
+        return notify_and_resume(supervisor, (struct notice){ .kind = NOTICE_CALL, .task = task },
+                                 err);
     case PTRACE_EVENT_EXEC:
-        return on_exec(run, take_over_id(run, task), err);
+        return on_exec(supervisor, task, err);
     case PTRACE_EVENT_STOP:
         if (task->phase == TASK_EXPECTED)
-            on_birth(run, task);
-        else if (WSTOPSIG(status) == SIGTRAP)
-            task_resume(task, 0);
-        else /* job control: it stays stopped until SIGCONT */
-            ptrace(PTRACE_LISTEN, task->tracee.pid, NULL, NULL);
-        return true;
+            return on_birth(supervisor, task, err);
+        if (WSTOPSIG(status) == SIGTRAP)
+            return notify_and_resume(
+                supervisor, (struct notice){ .kind = NOTICE_INTERRUPTED, .task = task }, err);
+        ptrace(PTRACE_LISTEN, task->tracee.pid, NULL, NULL);
+        return supervisor_notify(supervisor,
+                                 &(struct notice){ .kind = NOTICE_JOB_STOP, .task = task }, err);
     default:
-        return on_clone(run, task, err);
+        return on_clone(supervisor, task, err);
     }
 }
 
-bool supervisor_serve(struct live_run *run, bool *was_interrupted, struct error *err)
+bool supervisor_serve(struct supervisor *supervisor, int wait_flags, bool *was_idle,
+                      struct error *err)
 {
     int status;
-    pid_t tid = waitpid(-1, &status, OWN_CHILDREN);
-    *was_interrupted = tid < 0;
-    if (tid < 0)
-        return errno == EINTR || fail_errno(err, "waiting for the program");
-    struct task *task = find_task(run, tid);
+    struct rusage usage;
+    pid_t tid = wait4(-1, &status, OWN_CHILDREN | wait_flags, &usage);
+    *was_idle = tid <= 0;
+    if (tid <= 0)
+        return tid == 0 || errno == EINTR || fail_errno(err, "waiting for the program");
+    struct task *task = find_task(supervisor, tid);
     if (!task && WIFSTOPPED(status))
-        add_task(run, tid, TASK_UNNAMED);
+        add_task(supervisor, tid, TASK_UNNAMED);
     else if (task && !WIFSTOPPED(status))
-        on_end(run, task, status);
+        return on_end(supervisor, task, status, &usage, err);
     else if (task && task->process)
-        return on_stop(run, task, status, err);
+        return on_stop(supervisor, task, status, err);
     return true;
 }
 
@@ -353,13 +290,13 @@ bool supervisor_has_news(void)
     return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | OWN_CHILDREN) == 0 && info.si_pid;
 }
 
-void supervisor_freeze(struct live_run *run)
+void supervisor_freeze(struct supervisor *supervisor)
 {
-    VEC_EACH(task, &run->tasks)
+    VEC_EACH(task, &supervisor->tasks)
         if ((*task)->phase == TASK_RUNNING && task_look(*task) != ACTIVITY_GONE)
             ptrace(PTRACE_INTERRUPT, (*task)->tracee.pid, NULL, NULL);
     uint64_t deadline_ns = os_now_ns() + FREEZE_NS;
-    VEC_EACH(entry, &run->tasks) {
+    VEC_EACH(entry, &supervisor->tasks) {
         struct task *task = *entry;
         siginfo_t info;
         /* The parent of a vfork cannot be stopped. */
@@ -372,11 +309,11 @@ void supervisor_freeze(struct live_run *run)
     }
 }
 
-void supervisor_end(struct live_run *run)
+void supervisor_end(struct supervisor *supervisor)
 {
-    VEC_EACH(process, &run->processes)
+    VEC_EACH(process, &supervisor->processes)
         kill((*process)->tracee.pid, SIGKILL);
-    VEC_EACH(task, &run->tasks)
+    VEC_EACH(task, &supervisor->tasks)
         if ((*task)->phase == TASK_UNNAMED)
             kill((*task)->tracee.pid, SIGKILL);
     /* A child that was being made meanwhile shows itself by stopping. */
@@ -384,10 +321,17 @@ void supervisor_end(struct live_run *run)
     for (pid_t tid; (tid = waitpid(-1, &status, OWN_CHILDREN)) > 0 || errno == EINTR;)
         if (tid > 0 && WIFSTOPPED(status))
             kill(tid, SIGKILL);
-    VEC_EACH(task, &run->tasks)
+    VEC_EACH(task, &supervisor->tasks)
         task_free(*task);
-    VEC_EACH(process, &run->processes)
+    VEC_EACH(process, &supervisor->processes)
         process_free(*process);
-    VEC_FREE(&run->tasks);
-    VEC_FREE(&run->processes);
+    VEC_FREE(&supervisor->tasks);
+    VEC_FREE(&supervisor->processes);
+}
+
+void supervisor_free(struct supervisor *supervisor)
+{
+    commons_close(&supervisor->commons);
+    map_free(&supervisor->members);
+    VEC_FREE(&supervisor->observers);
 }

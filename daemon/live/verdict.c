@@ -7,7 +7,6 @@
 #include "daemon/campaign/shell.h"
 #include "daemon/live/pacing.h"
 #include "daemon/live/scene.h"
-#include "daemon/live/supervisor.h"
 
 #define TAIL_BYTES 8192
 #define LAST_WORDS_BYTES 65536
@@ -44,7 +43,7 @@ static void fail_by_death(struct live_run *run, struct task *task, struct death 
     if (task)
         task->phase = TASK_FROZEN;
     if (task && run->order->explains)
-        supervisor_freeze(run);
+        supervisor_freeze(&run->supervisor);
     if (task) {
         VEC_PUSH(&failure->threads,
                  scene_thread(&scene, task, death.by_signal ? "crashed" : "exiting"));
@@ -75,7 +74,8 @@ bool verdict_on_signal(struct live_run *run, struct task *task, const siginfo_t 
     pid_t pid = task->process->tracee.pid;
     bool is_sent = info->si_code <= 0 && info->si_code != SI_TIMER;
     /* Someone has ended it on purpose: the user, or we ourselves after the client. */
-    if (is_sent && (info->si_pid <= 0 || !map_get(&run->members, (uint64_t)info->si_pid))) {
+    if (is_sent &&
+        (info->si_pid <= 0 || !map_get(&run->supervisor.members, (uint64_t)info->si_pid))) {
         return false;
     }
     if (pid != run->first_pid && pid != run->client_pid) {
@@ -135,7 +135,7 @@ void verdict_on_end(struct live_run *run, pid_t pid, int status)
     /* A server may leave its work to a child. */
     bool may_have_daemon =
         live_run_target(run)->client ? run->stage < CLIENT_DONE : run->order->pace == PACE_SERVED;
-    if (!run->processes.len || (!run->first_pid && !may_have_daemon))
+    if (!run->supervisor.processes.len || (!run->first_pid && !may_have_daemon))
         run->outcome->end = LIVE_ENDED;
 }
 
@@ -144,7 +144,7 @@ void verdict_on_stuck(struct live_run *run, enum failure_kind kind)
     struct failure *failure = &run->outcome->failure;
     AUTO(scene_free) struct scene scene = { .run = run };
     if (kind == FAILURE_DEADLOCK || run->order->explains) {
-        supervisor_freeze(run);
+        supervisor_freeze(&run->supervisor);
         scene_add_threads(&scene, NULL);
     }
     if (kind == FAILURE_DEADLOCK) {

@@ -23,7 +23,7 @@ static bool place_shared_fd(int shared_fd)
 }
 
 static _Noreturn void become_target(const struct spawn *spawn, int shared_fd, const int go[2],
-                                    const struct sock_fprog *filter)
+                                    struct launch_terms terms)
 {
     char byte;
     /* Until it is traced, this is what ends it with racefuzz. */
@@ -33,10 +33,11 @@ static _Noreturn void become_target(const struct spawn *spawn, int shared_fd, co
         _exit(ECHILD);
     if (!place_shared_fd(shared_fd))
         _exit(FAILED_DESCRIPTORS);
-    if (!spawn_prepare(spawn, RF_SHARED_FD))
+    if (terms.native_mask ? !spawn_prepare_native(spawn, terms.native_mask)
+                          : !spawn_prepare(spawn, RF_SHARED_FD))
         _exit(FAILED_DIRECTORY);
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter) < 0)
+    if (terms.filter && (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+                         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, terms.filter) < 0))
         _exit(FAILED_SECCOMP);
     execve(spawn->path, spawn->argv, spawn->envp);
     _exit(errno);
@@ -77,11 +78,12 @@ static bool wait_for_exec(struct tracee *tracee, const struct spawn *spawn, stru
 bool launch(struct tracee *tracee, const struct spawn *spawn, int shared_fd, struct error *err)
 {
     const struct sock_fprog *filter = filter_get(err);
-    return filter && launch_filtered(tracee, spawn, shared_fd, filter, err);
+    return filter && launch_on_terms(tracee, spawn, shared_fd,
+                                     (struct launch_terms){ .filter = filter }, err);
 }
 
-bool launch_filtered(struct tracee *tracee, const struct spawn *spawn, int shared_fd,
-                     const struct sock_fprog *filter, struct error *err)
+bool launch_on_terms(struct tracee *tracee, const struct spawn *spawn, int shared_fd,
+                     struct launch_terms terms, struct error *err)
 {
     int go[2];
     if (pipe2(go, O_CLOEXEC) < 0)
@@ -91,7 +93,7 @@ bool launch_filtered(struct tracee *tracee, const struct spawn *spawn, int share
     if (pid < 0)
         return fail_errno(err, "fork");
     if (pid == 0)
-        become_target(spawn, shared_fd, (int[]){ go_read, go_write }, filter);
+        become_target(spawn, shared_fd, (int[]){ go_read, go_write }, terms);
     if (tracee_seize(tracee, pid, err) &&
         (write(go_write, "", 1) == 1 || fail_errno(err, "pipe")) &&
         wait_for_exec(tracee, spawn, err))

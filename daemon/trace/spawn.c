@@ -5,6 +5,24 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+static bool place_streams(const struct spawn *spawn)
+{
+    int moved[3];
+    for (int i = 0; i < 3; i++)
+        if ((moved[i] = fcntl(spawn->fds[i], F_DUPFD_CLOEXEC, 3)) < 0)
+            return false;
+    for (int i = 0; i < 3; i++)
+        if (dup2(moved[i], i) < 0)
+            return false;
+    return true;
+}
+
+bool spawn_prepare_native(const struct spawn *spawn, const sigset_t *mask)
+{
+    return sigprocmask(SIG_SETMASK, mask, NULL) == 0 && place_streams(spawn) &&
+           chdir(spawn->directory) == 0;
+}
+
 bool spawn_prepare(const struct spawn *spawn, int keep)
 {
     /* Away from the terminal, whose Ctrl-C is for racefuzz alone. */
@@ -16,16 +34,8 @@ bool spawn_prepare(const struct spawn *spawn, int keep)
     sigprocmask(SIG_SETMASK, &none, NULL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 
-    if (spawn->overlay && !overlay_enter(spawn->overlay))
+    if ((spawn->overlay && !overlay_enter(spawn->overlay)) || !place_streams(spawn))
         return false;
-
-    int moved[3];
-    for (int i = 0; i < 3; i++)
-        if ((moved[i] = fcntl(spawn->fds[i], F_DUPFD, 3)) < 0)
-            return false;
-    for (int i = 0; i < 3; i++)
-        if (dup2(moved[i], i) < 0)
-            return false;
     if (keep > 3 && close_range(3, (unsigned)keep - 1, 0) < 0)
         for (int fd = 3; fd < keep; fd++) /* before Linux 5.9, or in an old container */
             close(fd);

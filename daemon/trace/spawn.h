@@ -1,6 +1,7 @@
 /* What every child of racefuzz does between fork and exec, traced or not. */
 #pragma once
 
+#include <signal.h>
 #include <sys/types.h>
 
 #include "daemon/trace/overlay.h"
@@ -16,5 +17,8 @@ struct spawn {
 /* In the child: its own session, default signals, the overlay, the directory, and no descriptors
  * but the three and `keep` (or -1). Async-signal-safe. False with errno set. */
 bool spawn_prepare(const struct spawn *spawn, int keep);
+/* Instead: only the streams, the directory and the signal mask. It keeps the caller's terminal,
+ * ignored signals, limits and inherited descriptors. */
+bool spawn_prepare_native(const struct spawn *spawn, const sigset_t *mask);
 /* Opens what the target reads: the file, or with NULL nothing. */
 MUST_USE int spawn_open_input(const char *path, struct error *err);
