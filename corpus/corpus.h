@@ -1,9 +1,10 @@
-/* The corpus is one SQLite file that holds findings, and the schedules worth starting from next
- * time. Every write is one durable transaction, and any number of processes may share the file.
- * People pass corpora around, so what is read from one is checked like any other input, and its
- * strings may hold any bytes. A file that is not a corpus is never changed.
+/* The corpus is one SQLite file that holds findings, how far each search has come
+ * (corpus/searches.h) and the daemon's queue (corpus/jobs.h). Every write is one durable
+ * transaction, and any number of processes may share the file. People pass corpora around, so what
+ * is read from one is checked like any other input, and its strings may hold any bytes. A file that
+ * is not a corpus is never changed.
  *
- * A handle may move between threads but serves one at a time. Errors name the file. */
+ * Threads may share a handle. Errors name the file. */
 #pragma once
 
 #include "schedules/finding.h"
@@ -27,6 +28,21 @@ struct corpus_entry {
     uint32_t tried, reproduced;
     uint64_t times_found;
     int64_t first_found_s, last_found_s; /* Unix time */
+    char *ignored_for; /* NULL unless it is ignored; then the reason, which may be empty */
+};
+
+typedef VEC(struct finding) finding_list;
+
+/* What a corpus says of an id. */
+struct corpus_standing {
+    bool is_stored;
+    char *ignored_for; /* as in an entry; the caller frees it */
+};
+
+enum corpus_import {
+    CORPUS_IMPORT_ADDED,
+    CORPUS_IMPORT_SAME,    /* it was there already */
+    CORPUS_IMPORT_REFUSED, /* another form of it is there, and nothing has changed */
 };
 
 typedef VEC(struct corpus_entry) corpus_listing;
@@ -47,10 +63,30 @@ MUST_USE bool corpus_add_finding(struct corpus *corpus, const struct finding *fi
  * `finding` is overwritten, and left zeroed on failure. */
 MUST_USE bool corpus_load_finding(struct corpus *corpus, const char *id, struct finding *finding,
                                   struct error *err);
+/* Stores a finding from elsewhere and makes it the latest. That does not count as finding it again,
+ * and never replaces a stored one. */
+MUST_USE bool corpus_import_finding(struct corpus *corpus, const struct finding *finding,
+                                    enum corpus_import *outcome, struct error *err);
+/* All of them, oldest first. `findings` is overwritten, and left empty on failure. */
+MUST_USE bool corpus_load_findings(struct corpus *corpus, finding_list *findings,
+                                   struct error *err);
+/* The same for the `most` latest in programs with this base name, latest first, less any that
+ * cannot be read. */
+MUST_USE bool corpus_load_findings_in(struct corpus *corpus, const char *program_name, size_t most,
+                                      finding_list *findings, struct error *err);
+void corpus_findings_free(finding_list *findings);
 /* Oldest first, so the latest is last. `listing` is overwritten, and left empty on failure. */
 MUST_USE bool corpus_list_findings(struct corpus *corpus, corpus_listing *listing,
                                    struct error *err);
 void corpus_listing_free(corpus_listing *listing);
+
+/* `id` is a whole id, stored or not. `standing` is overwritten. */
+MUST_USE bool corpus_look_up(struct corpus *corpus, const char *id,
+                             struct corpus_standing *standing, struct error *err);
+void corpus_standing_free(struct corpus_standing *standing);
+/* `id` is a whole id. `reason` may be empty; NULL stops ignoring it. */
+MUST_USE bool corpus_ignore(struct corpus *corpus, const char *id, const char *reason,
+                            struct error *err);
 
 /* The schedules kept for `target_key`, in the order given to corpus_replace_schedules().
  * `schedules` is overwritten, and left empty on failure. */

@@ -1,15 +1,19 @@
-/* The `findings` table. */
-#include <ctype.h>
-#include <time.h>
+#include "corpus/findings.h"
 
-#include "corpus/transaction.h"
+#include <ctype.h>
+
 #include "schedules/base/excerpt.h"
 #include "schedules/finding_json.h"
+#include "schedules/schedule_json.h"
 #include "schedules/target_json.h"
 
-/* The row's columns are id and document. */
-static bool parse_row(const struct corpus *corpus, sqlite3_stmt *row, struct finding *finding,
-                      struct error *err)
+/* Above every other, so that stamps are in the order of `sequence`. */
+#define NEXT_STAMP(now)                                                                         \
+    "max(" now ", coalesce((SELECT " FINDINGS_STAMP " + 1 FROM findings ORDER BY sequence DESC" \
+    " LIMIT 1), 0))"
+
+bool findings_parse_row(const struct corpus *corpus, sqlite3_stmt *row, struct finding *finding,
+                        struct error *err)
 {
     struct excerpt id = excerpt_of(transaction_column_text(row, 0));
     const char *document = transaction_column_text(row, 1);
@@ -37,7 +41,7 @@ static bool select_finding(struct transaction *t, const char *prefix, struct fin
     *found = result == SQLITE_ROW;
     if (!*found)
         return result == SQLITE_DONE || transaction_fail(t, err);
-    if (!parse_row(t->corpus, query, finding, err))
+    if (!findings_parse_row(t->corpus, query, finding, err))
         return false;
     result = sqlite3_step(query);
     if (result == SQLITE_DONE)
@@ -103,19 +107,18 @@ static double replay_rate(const struct finding *finding)
     return finding->tried ? (double)finding->reproduced / finding->tried : 0;
 }
 
-static bool is_worth_keeping(const struct finding *stored, const struct finding *fresh)
+static bool has_same_target(const struct finding *stored, const struct finding *fresh)
 {
     json_auto_t *stored_target = target_to_json(&stored->target);
     json_auto_t *fresh_target = target_to_json(&fresh->target);
-    return stored->schedule.plan.slowdowns.len < fresh->schedule.plan.slowdowns.len &&
-           replay_rate(stored) >= replay_rate(fresh) && is_same_build(stored, fresh) &&
-           json_equal(stored_target, fresh_target);
+    return json_equal(stored_target, fresh_target);
 }
 
-static void bind_bytes(sqlite3_stmt *statement, int index, const char *bytes)
+static bool is_worth_keeping(const struct finding *stored, const struct finding *fresh)
 {
-    if (bytes)
-        sqlite3_bind_blob64(statement, index, bytes, strlen(bytes), SQLITE_STATIC);
+    return stored->schedule.plan.slowdowns.len < fresh->schedule.plan.slowdowns.len &&
+           replay_rate(stored) >= replay_rate(fresh) && is_same_build(stored, fresh) &&
+           has_same_target(stored, fresh);
 }
 
 static bool write_row(struct transaction *t, const struct finding *finding, struct error *err)
@@ -123,10 +126,11 @@ static bool write_row(struct transaction *t, const struct finding *finding, stru
     /* A replaced row gets a new, highest `sequence`. */
     static const char sql[] =
         "INSERT OR REPLACE INTO findings (id, kind, summary, program, file, line, slowdowns, tried,"
-        " reproduced, last_found_s, document, first_found_s, times_found)"
-        " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11,"
-        " coalesce((SELECT first_found_s FROM findings WHERE id = ?1), ?10),"
-        " coalesce((SELECT times_found FROM findings WHERE id = ?1), 0) + 1)";
+        " reproduced, last_found_s, document, first_found_s, times_found, stamp_us)"
+        " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10 / 1000000, ?11,"
+        " coalesce((SELECT first_found_s FROM findings WHERE id = ?1), ?10 / 1000000),"
+        " coalesce((SELECT times_found FROM findings WHERE id = ?1), 0) + 1, " NEXT_STAMP(
+            "?10") ")";
     json_auto_t *json = finding_to_json(finding);
     AUTO_FREE char *document = json_to_text(json);
     AUTO_STATEMENT sqlite3_stmt *insert = transaction_prepare(t, sql, err);
@@ -137,13 +141,13 @@ static bool write_row(struct transaction *t, const struct finding *finding, stru
     sqlite3_bind_text(insert, 1, finding->id, -1, SQLITE_STATIC);
     sqlite3_bind_text(insert, 2, failure_kind_name(finding->kind), -1, SQLITE_STATIC);
     sqlite3_bind_text(insert, 3, finding->summary, -1, SQLITE_STATIC);
-    bind_bytes(insert, 4, finding->target.path);
-    bind_bytes(insert, 5, frame ? frame->file : NULL);
+    transaction_bind_bytes(insert, 4, finding->target.path);
+    transaction_bind_bytes(insert, 5, frame ? frame->file : NULL);
     sqlite3_bind_int64(insert, 6, frame ? frame->line : 0);
     sqlite3_bind_int64(insert, 7, (sqlite3_int64)finding->schedule.plan.slowdowns.len);
     sqlite3_bind_int64(insert, 8, finding->tried);
     sqlite3_bind_int64(insert, 9, finding->reproduced);
-    sqlite3_bind_int64(insert, 10, time(NULL));
+    sqlite3_bind_int64(insert, 10, transaction_now_us());
     /* Only this value can be too long: it contains the others. */
     if (sqlite3_bind_text(insert, 11, document, -1, SQLITE_STATIC) != SQLITE_OK ||
         sqlite3_step(insert) != SQLITE_DONE)
@@ -151,90 +155,123 @@ static bool write_row(struct transaction *t, const struct finding *finding, stru
     return true;
 }
 
-bool corpus_add_finding(struct corpus *corpus, const struct finding *finding, struct error *err)
+/* Only what can be read back is stored. */
+static bool read_back(const struct corpus *corpus, const struct finding *finding,
+                      struct finding *copy, struct error *err)
 {
-    /* Store only what can be read back. */
     json_auto_t *json = finding_to_json(finding);
-    AUTO(finding_free) struct finding fresh = { 0 };
-    if (!finding_from_json(json, &fresh, err))
-        return fail_while(err, "cannot store finding %s in %s", finding->id, corpus->name);
+    return finding_from_json(json, copy, err) ||
+           fail_while(err, "cannot store finding %s in %s", finding->id, corpus->name);
+}
 
-    AUTO_TRANSACTION struct transaction t = { 0 };
-    if (!transaction_begin_write(&t, corpus, err))
-        return false;
-    /* A stored finding that cannot be read is simply replaced. */
-    AUTO(finding_free) struct finding stored = { 0 };
+/* A stored finding that cannot be read counts as missing, and so is simply replaced. */
+static bool has_stored(struct transaction *t, const char *id, struct finding *stored)
+{
     struct error ignored;
     bool found = false;
-    bool keep = select_finding(&t, fresh.id, &stored, &found, &ignored) && found &&
-                is_worth_keeping(&stored, &fresh);
+    return select_finding(t, id, stored, &found, &ignored) && found;
+}
+
+bool corpus_add_finding(struct corpus *corpus, const struct finding *finding, struct error *err)
+{
+    AUTO(finding_free) struct finding fresh = { 0 };
+    AUTO(finding_free) struct finding stored = { 0 };
+    AUTO_TRANSACTION struct transaction t = { 0 };
+    if (!read_back(corpus, finding, &fresh, err) || !transaction_begin_write(&t, corpus, err))
+        return false;
+    bool keep = has_stored(&t, fresh.id, &stored) && is_worth_keeping(&stored, &fresh);
     return write_row(&t, keep ? &stored : &fresh, err) && transaction_commit(&t, err);
 }
 
-static uint32_t column_u32(sqlite3_stmt *row, int column)
+static bool make_latest(struct transaction *t, const char *id, struct error *err)
 {
-    sqlite3_int64 value = sqlite3_column_int64(row, column);
-    return value < 0 ? 0 : (uint32_t)MIN(value, UINT32_MAX);
+    static const char sql[] =
+        "UPDATE findings SET sequence = (SELECT max(sequence) + 1 FROM findings),"
+        " stamp_us = " NEXT_STAMP("?2") //
+        " WHERE id = ?1 AND sequence < (SELECT max(sequence) FROM findings)";
+    AUTO_STATEMENT sqlite3_stmt *update = transaction_prepare(t, sql, err);
+    if (!update)
+        return false;
+    transaction_bind_text(update, 1, id);
+    sqlite3_bind_int64(update, 2, transaction_now_us());
+    return transaction_run(t, update, err);
 }
 
-static bool add_entry(const struct corpus *corpus, sqlite3_stmt *row, corpus_listing *listing,
-                      struct error *err)
+bool corpus_import_finding(struct corpus *corpus, const struct finding *finding,
+                           enum corpus_import *outcome, struct error *err)
 {
-    const char *id = transaction_column_text(row, 0);
-    enum failure_kind kind = failure_kind_named(transaction_column_text(row, 1));
-    if (!finding_id_is_valid(id) || kind == FAILURE_NONE)
-        return fail(err, "corpus %s is damaged: finding \"%s\" has a bad id or kind", corpus->name,
-                    excerpt_of(id).text);
-    struct corpus_entry entry = {
-        .kind = kind,
-        .summary = must_strdup(transaction_column_text(row, 2)),
-        .program = must_strdup(transaction_column_text(row, 3)),
-        .file = must_strdup((const char *)sqlite3_column_text(row, 4)),
-        .line = column_u32(row, 5),
-        .slowdowns = column_u32(row, 6),
-        .tried = column_u32(row, 7),
-        .reproduced = column_u32(row, 8),
-        .times_found = column_u32(row, 9),
-        /* 32 bits reach the year 2106, and gmtime() accepts them all. */
-        .first_found_s = column_u32(row, 10),
-        .last_found_s = column_u32(row, 11),
-    };
-    memcpy(entry.id, id, sizeof entry.id);
-    VEC_PUSH(listing, entry);
+    AUTO(finding_free) struct finding fresh = { 0 };
+    AUTO(finding_free) struct finding stored = { 0 };
+    AUTO_TRANSACTION struct transaction t = { 0 };
+    if (!read_back(corpus, finding, &fresh, err) || !transaction_begin_write(&t, corpus, err))
+        return false;
+    *outcome = CORPUS_IMPORT_ADDED;
+    if (!has_stored(&t, fresh.id, &stored))
+        return write_row(&t, &fresh, err) && transaction_commit(&t, err);
+    /* An exported finding may leave out what a replay does not need. */
+    json_auto_t *stored_schedule = schedule_to_json(&stored.schedule);
+    json_auto_t *fresh_schedule = schedule_to_json(&fresh.schedule);
+    bool is_same = json_equal(stored_schedule, fresh_schedule) && has_same_target(&stored, &fresh);
+    *outcome = is_same ? CORPUS_IMPORT_SAME : CORPUS_IMPORT_REFUSED;
+    return !is_same || (make_latest(&t, fresh.id, err) && transaction_commit(&t, err));
+}
+
+static bool add_finding(const struct corpus *corpus, sqlite3_stmt *row, void *list,
+                        struct error *err)
+{
+    finding_list *findings = list;
+    struct finding finding;
+    if (!findings_parse_row(corpus, row, &finding, err))
+        return false;
+    VEC_PUSH(findings, finding);
     return true;
 }
 
-static bool select_entries(struct transaction *t, corpus_listing *listing, struct error *err)
+static bool add_if_readable(const struct corpus *corpus, sqlite3_stmt *row, void *list,
+                            struct error *err)
 {
-    static const char sql[] =
-        "SELECT id, kind, summary, program, file, line, slowdowns, tried, reproduced, times_found,"
-        " first_found_s, last_found_s FROM findings ORDER BY sequence";
+    (void)add_finding(corpus, row, list, err);
+    return true;
+}
+
+static bool select_findings(struct transaction *t, const char *program_name, size_t most,
+                            finding_list *findings, struct error *err)
+{
+    const char *sql =
+        program_name ? "SELECT id, document FROM findings"
+                       " WHERE substr(program, -length(?1)) = ?1 ORDER BY sequence DESC LIMIT ?2"
+                     : "SELECT id, document FROM findings ORDER BY sequence";
+    AUTO_FREE char *ending = program_name ? must_format("/%s", program_name) : NULL;
     AUTO_STATEMENT sqlite3_stmt *query = transaction_prepare(t, sql, err);
     if (!query)
         return false;
-    int result = 0;
-    while ((result = sqlite3_step(query)) == SQLITE_ROW)
-        if (!add_entry(t->corpus, query, listing, err))
-            return false;
-    return result == SQLITE_DONE || transaction_fail(t, err);
+    if (ending) {
+        transaction_bind_bytes(query, 1, ending);
+        transaction_bind_count(query, 2, most);
+    }
+    return transaction_each_row(t, query, ending ? add_if_readable : add_finding, findings, err);
 }
 
-bool corpus_list_findings(struct corpus *corpus, corpus_listing *listing, struct error *err)
+bool corpus_load_findings_in(struct corpus *corpus, const char *program_name, size_t most,
+                             finding_list *findings, struct error *err)
 {
-    *listing = (corpus_listing){ 0 };
+    *findings = (finding_list){ 0 };
     AUTO_TRANSACTION struct transaction t = { 0 };
-    if (transaction_begin_read(&t, corpus, err) && (t.is_empty || select_entries(&t, listing, err)))
+    if (transaction_begin_read(&t, corpus, err) &&
+        (t.is_empty || select_findings(&t, program_name, most, findings, err)))
         return true;
-    corpus_listing_free(listing);
+    corpus_findings_free(findings);
     return false;
 }
 
-void corpus_listing_free(corpus_listing *listing)
+bool corpus_load_findings(struct corpus *corpus, finding_list *findings, struct error *err)
 {
-    VEC_EACH(entry, listing) {
-        free(entry->summary);
-        free(entry->program);
-        free(entry->file);
-    }
-    VEC_FREE(listing);
+    return corpus_load_findings_in(corpus, NULL, 0, findings, err);
+}
+
+void corpus_findings_free(finding_list *findings)
+{
+    VEC_EACH(finding, findings)
+        finding_free(finding);
+    VEC_FREE(findings);
 }

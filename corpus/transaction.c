@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <errno.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "corpus/schema.h"
 #include "schedules/base/excerpt.h"
@@ -66,7 +67,57 @@ const char *transaction_column_text(sqlite3_stmt *statement, int column)
     return text ? (const char *)text : "";
 }
 
-static bool execute(struct transaction *t, const char *sql, struct error *err)
+uint64_t transaction_column_count(sqlite3_stmt *statement, int column)
+{
+    sqlite3_int64 value = sqlite3_column_int64(statement, column);
+    return value < 0 ? 0 : (uint64_t)value;
+}
+
+void transaction_bind_text(sqlite3_stmt *statement, int index, const char *text)
+{
+    sqlite3_bind_text(statement, index, text, -1, SQLITE_STATIC);
+}
+
+void transaction_bind_bytes(sqlite3_stmt *statement, int index, const char *bytes)
+{
+    if (bytes)
+        sqlite3_bind_blob64(statement, index, bytes, strlen(bytes), SQLITE_STATIC);
+}
+
+void transaction_bind_count(sqlite3_stmt *statement, int index, uint64_t count)
+{
+    sqlite3_bind_int64(statement, index, (sqlite3_int64)MIN(count, INT64_MAX));
+}
+
+bool transaction_run(struct transaction *t, sqlite3_stmt *statement, struct error *err)
+{
+    if (sqlite3_step(statement) != SQLITE_DONE)
+        return transaction_fail(t, err);
+    sqlite3_reset(statement);
+    return true;
+}
+
+bool transaction_each_row(struct transaction *t, sqlite3_stmt *query, row_visitor *visit,
+                          void *context, struct error *err)
+{
+    int result = 0;
+    while ((result = sqlite3_step(query)) == SQLITE_ROW)
+        if (!visit(t->corpus, query, context, err))
+            return false;
+    if (result != SQLITE_DONE)
+        return transaction_fail(t, err);
+    sqlite3_reset(query);
+    return true;
+}
+
+int64_t transaction_now_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+bool transaction_execute(struct transaction *t, const char *sql, struct error *err)
 {
     return sqlite3_exec(t->db, sql, NULL, NULL, NULL) == SQLITE_OK || transaction_fail(t, err);
 }
@@ -198,16 +249,18 @@ static bool check_tables(struct transaction *t, struct error *err)
 
 static bool begin_read(struct transaction *t, int flags, struct error *err)
 {
-    _Static_assert(SCHEMA_VERSION == 1,
-                   "readers cannot migrate: give them a way to read old files");
+    static const char begin[] = "PRAGMA cell_size_check = ON; PRAGMA temp_store = MEMORY; BEGIN";
     int64_t version = 0;
     if (!open_file(t, flags, err))
         return false;
-    if (t->db &&
-        (!execute(t, "PRAGMA cell_size_check = ON; BEGIN", err) || !read_version(t, &version, err)))
+    if (t->db && (!transaction_execute(t, begin, err) || !read_version(t, &version, err)))
         return false;
     t->is_empty = version == 0;
-    return t->is_empty || check_tables(t, err);
+    if (t->is_empty)
+        return true;
+    return (version == SCHEMA_VERSION ||
+            transaction_execute(t, schema_disguise((int)version), err)) &&
+           check_tables(t, err);
 }
 
 bool transaction_begin_read(struct transaction *t, const struct corpus *corpus, struct error *err)
@@ -230,11 +283,11 @@ static bool migrate(struct transaction *t, int version, struct error *err)
     if (version == SCHEMA_VERSION)
         return true;
     for (; version < SCHEMA_VERSION; version++)
-        if (!execute(t, schema_migration(version), err))
+        if (!transaction_execute(t, schema_migration(version), err))
             return false;
     AUTO_FREE char *stamp = must_format("PRAGMA application_id = %d; PRAGMA user_version = %d",
                                         SCHEMA_APPLICATION_ID, SCHEMA_VERSION);
-    return execute(t, stamp, err);
+    return transaction_execute(t, stamp, err);
 }
 
 bool transaction_begin_write(struct transaction *t, const struct corpus *corpus, struct error *err)
@@ -243,18 +296,28 @@ bool transaction_begin_write(struct transaction *t, const struct corpus *corpus,
      * header is the first thing written to a new file, so check_header() never sees one that lacks
      * it. IMMEDIATE waits for other writers now; later, SQLite could only refuse. */
     static const char begin[] = "PRAGMA cell_size_check = ON; PRAGMA synchronous = EXTRA;"
-                                "PRAGMA cache_spill = OFF; BEGIN IMMEDIATE";
+                                "PRAGMA cache_spill = OFF; PRAGMA temp_store = MEMORY;"
+                                "BEGIN IMMEDIATE";
     assert(corpus->access == CORPUS_WRITE);
     *t = (struct transaction){ .corpus = corpus };
     int64_t version = 0;
     return open_file(t, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, err) &&
-           execute(t, begin, err) && read_version(t, &version, err) &&
+           transaction_execute(t, begin, err) && read_version(t, &version, err) &&
            migrate(t, (int)version, err) && check_tables(t, err);
+}
+
+bool transaction_begin_scratch(struct transaction *t, const struct corpus *corpus,
+                               struct error *err)
+{
+    *t = (struct transaction){ .corpus = corpus };
+    if (sqlite3_open(":memory:", &t->db) != SQLITE_OK)
+        return transaction_fail(t, err);
+    return transaction_execute(t, "PRAGMA temp_store = MEMORY; BEGIN", err) && migrate(t, 0, err);
 }
 
 bool transaction_commit(struct transaction *t, struct error *err)
 {
-    return execute(t, "COMMIT", err);
+    return transaction_execute(t, "COMMIT", err);
 }
 
 void transaction_end(struct transaction *t)

@@ -30,6 +30,7 @@ struct campaign_progress {
     uint64_t runs;
     double seconds;
     uint32_t findings;
+    uint32_t ignored; /* findings that were met, and are not among those */
     uint32_t workers;
     uint32_t threads;        /* the most that one run created, the first included */
     bool concurrent;         /* a whole run had a second thread or a timer: something was tested */
@@ -50,6 +51,8 @@ struct campaign_listener {
     void *context;
     /* The finding is lent. Returning false ends the campaign with that error. */
     bool (*on_finding)(void *context, const struct finding *finding, struct error *err);
+    /* Optional. Instead of on_finding(), once for each ignored one. `reason` may be empty. */
+    void (*on_ignored)(void *context, const struct finding *finding, const char *reason);
     /* About ten times a second. */
     void (*on_progress)(void *context, const struct campaign_progress *progress);
     /* One line that the user should see. It may quote the target. */

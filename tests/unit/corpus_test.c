@@ -318,8 +318,8 @@ static void newer_or_broken_corpus_is_refused_untouched(void **state)
 {
     (void)state;
     store("newer", sample_finding("11111111", "aa", 1));
-    run_sql("newer", "PRAGMA user_version = 2");
-    assert_refused("newer", "from a newer racefuzz (version 2");
+    run_sql("newer", "PRAGMA user_version = 3");
+    assert_refused("newer", "from a newer racefuzz (version 3");
     store("gutted", sample_finding("11111111", "aa", 1));
     run_sql("gutted", "DROP TABLE schedules");
     assert_refused("gutted", "damaged");
