@@ -4,8 +4,9 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "daemon/timing.h"
+
 #define CALIBRATION_ROUNDS 4000
-#define CALIBRATIONS 3
 #define MAX_LIMIT_NS 3600000000000
 
 extern const uint8_t live_agent_image[], live_agent_image_end[];
@@ -25,17 +26,16 @@ bool commons_is_agent_code(remote_addr address)
     return address - RF_BASE < agent_size();
 }
 
-/* The best of a few, since being preempted only makes one look slower. */
+static void spin(void *context)
+{
+    (void)context;
+    rf_live_spin(CALIBRATION_ROUNDS);
+}
+
 static uint64_t measure_rounds_per_ms(void)
 {
-    uint64_t best_ns = UINT64_MAX;
-    for (int i = 0; i < CALIBRATIONS; i++) {
-        uint64_t began_ns = os_now_ns();
-        rf_live_spin(CALIBRATION_ROUNDS);
-        uint64_t took_ns = os_now_ns() - began_ns;
-        best_ns = MIN(best_ns, took_ns);
-    }
-    return (uint64_t)CALIBRATION_ROUNDS * 1000000 / MAX(best_ns, 1);
+    double ns = (double)timing_k_best(spin, NULL, TIMING_K_BEST) / timing_cycles_per_ns();
+    return (uint64_t)(CALIBRATION_ROUNDS * 1e6 / ns);
 }
 
 static uint8_t *map_part(int fd, uint64_t offset, size_t size, struct error *err)
