@@ -26,3 +26,13 @@ endfunction()
 
 add_agent(agent ${CMAKE_CURRENT_SOURCE_DIR} agent.ld)
 add_agent(live_agent ${CMAKE_CURRENT_SOURCE_DIR}/live live.ld)
+
+# The BPF program is an object file that the daemon embeds as bpf.bin. It needs only the kernel's
+# user-space headers, which Debian keeps by architecture.
+find_program(CLANG clang REQUIRED)
+add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/bpf.bin
+  COMMAND ${CLANG} -target bpf -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter -ffreestanding
+    -I${PROJECT_SOURCE_DIR} -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+    -MD -MF bpf.d -c ${CMAKE_CURRENT_SOURCE_DIR}/bpf/sampler.c -o ${PROJECT_BINARY_DIR}/bpf.bin
+  DEPENDS bpf/sampler.c DEPFILE bpf.d)
+add_custom_target(bpf_image DEPENDS ${PROJECT_BINARY_DIR}/bpf.bin)

@@ -107,7 +107,8 @@ static bool on_tick(void *context, const struct live_run *run)
         note_once(search, text);
     }
     /* A failure that follows a hold should find it still in force. */
-    if (os_now_ns() - search->epoch_ns < (run->commons.live->holding ? LONGEST_EPOCH_NS : EPOCH_NS))
+    if (os_now_ns() - search->epoch_ns <
+        (run->supervisor.commons.live->holding ? LONGEST_EPOCH_NS : EPOCH_NS))
         return false;
     propose_for_server(search);
     return true;

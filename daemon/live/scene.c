@@ -58,7 +58,7 @@ static bool read_registers(const struct task *task, struct rf_regs *out)
 
 static const struct task *task_with_tid(const struct live_run *run, uint32_t tid)
 {
-    VEC_EACH(task, &run->tasks)
+    VEC_EACH(task, &run->supervisor.tasks)
         if ((uint32_t)(*task)->tracee.pid == tid)
             return *task;
     return NULL;
@@ -114,7 +114,7 @@ void scene_describe_fault(const struct task *task, struct death *death)
 void scene_add_threads(struct scene *scene, const struct task *known)
 {
     struct failure *failure = &scene->run->outcome->failure;
-    VEC_EACH(task, &scene->run->tasks)
+    VEC_EACH(task, &scene->run->supervisor.tasks)
         if (*task != known && (*task)->record && (*task)->activity != ACTIVITY_GONE &&
             failure->threads.len < MAX_THREADS_SHOWN)
             VEC_PUSH(&failure->threads, scene_thread(scene, *task, NULL));
@@ -122,7 +122,7 @@ void scene_add_threads(struct scene *scene, const struct task *known)
 
 static const struct live_code *code_at(const struct live_run *run, remote_addr address)
 {
-    VEC_EACH(process, &run->processes)
+    VEC_EACH(process, &run->supervisor.processes)
         if (space_module_at(&(*process)->code->space, address))
             return (*process)->code;
     VEC_EACH(code, &run->codes)
@@ -171,7 +171,7 @@ static struct place copy_place(const struct place *from, const char *detail)
 
 static bool is_still_held(const struct live_run *run, const struct rf_live_sighting *sighting)
 {
-    VEC_EACH(task, &run->tasks)
+    VEC_EACH(task, &run->supervisor.tasks)
         if ((*task)->record && (*task)->id == sighting->held)
             return (*task)->record->state == RF_LIVE_HELD &&
                    (*task)->record->slowdown == sighting->slowdown;
@@ -184,7 +184,7 @@ typedef VEC(const struct rf_live_sighting *) sighting_list;
  * only the failing thread's last and one that is not over. */
 static void choose_sightings(const struct live_run *run, sighting_list *chosen)
 {
-    const struct rf_live *live = run->commons.live;
+    const struct rf_live *live = run->supervisor.commons.live;
     const struct failure *failure = &run->outcome->failure;
     bool is_served = run->order->pace == PACE_SERVED;
     uint32_t end = live->sighted, count = MIN(end - run->first_sighting, RF_LIVE_SIGHTINGS);

@@ -1,0 +1,248 @@
+#include "daemon/profile/kernel_sampler.h"
+
+#include <bpf/libbpf.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "agent/bpf/abi.h"
+#include "daemon/os.h"
+#include "schedules/base/map.h"
+#include "schedules/base/memory.h"
+
+/* Holds 60 ms of the deepest stacks at 1 kHz, and seconds of usual ones. */
+#define RING_BYTES_PER_PROCESSOR (4U << 20)
+#define MAX_RING_BYTES (64U << 20)
+
+extern const char bpf_image[], bpf_image_end[];
+
+enum { CLOCK_EVENT, SWITCH_EVENT, EVENTS };
+
+/* A thread that has left its processor. Nothing tells when it comes back, but its next record says
+ * how much of the time between it has run. */
+struct absence {
+    bool is_open;
+    struct rf_bpf_header header;
+    VEC(uint8_t) sample;
+};
+
+struct kernel_sampler {
+    struct bpf_object *object;
+    struct ring_buffer *ring;
+    struct rf_bpf_shared *shared;
+    int events[EVENTS];
+    int keepers[EVENTS];
+    uint64_t period_ns;
+    struct sample_sink sink;
+    struct map absences; /* by thread */
+    struct kernel_sampler_counts counts;
+};
+
+static uint64_t growth(uint64_t before, uint64_t after)
+{
+    return after > before ? after - before : 0;
+}
+
+static void end_absence(struct kernel_sampler *sampler, struct absence *absence,
+                        const struct rf_bpf_header *now, uint64_t now_ns)
+{
+    struct rf_sample *sample = (struct rf_sample *)absence->sample.items;
+    const struct rf_bpf_header *then = &absence->header;
+    uint64_t away_ns = growth(sample->time_ns + growth(then->ran_ns, now->ran_ns), now_ns);
+    uint64_t queued_ns = then->event == RF_BPF_PREEMPTED
+                             ? away_ns
+                             : MIN(away_ns, growth(then->queued_ns, now->queued_ns));
+    absence->is_open = false;
+    sample->weight_ns = away_ns - queued_ns;
+    sample->time_ns += sample->weight_ns;
+    if (then->event == RF_BPF_SLEEPS && sample->weight_ns)
+        sampler->sink.take(sampler->sink.context, sample);
+    struct rf_sample queued = { .time_ns = sample->time_ns + queued_ns,
+                                .weight_ns = queued_ns,
+                                .pid = sample->pid,
+                                .tid = sample->tid,
+                                .kind = RF_SAMPLE_PREEMPTED };
+    if (queued_ns)
+        sampler->sink.take(sampler->sink.context, &queued);
+}
+
+static struct absence *absence_of(struct kernel_sampler *sampler, uint32_t thread)
+{
+    uint64_t *slot = map_slot(&sampler->absences, thread);
+    if (!*slot)
+        *slot = (uintptr_t)must_alloc(1, sizeof(struct absence));
+    return (struct absence *)(uintptr_t)*slot;
+}
+
+static int on_record(void *context, void *data, size_t size)
+{
+    struct kernel_sampler *sampler = context;
+    const struct rf_bpf_header *header = data;
+    const struct rf_sample *recorded = (const struct rf_sample *)(header + 1);
+    /* A thread loses its id as it is reaped, which may be before its last instruction. */
+    if (!recorded->tid || !sampler->sink.take)
+        return 0;
+    struct absence *absence = absence_of(sampler, recorded->tid);
+    if (absence->is_open)
+        end_absence(sampler, absence, header, recorded->time_ns);
+    VEC_RESERVE(&absence->sample, size - sizeof *header);
+    struct rf_sample *sample = memcpy(absence->sample.items, recorded, size - sizeof *header);
+    if (header->event == RF_BPF_TICK) {
+        sampler->counts.ticks++;
+        sample->weight_ns = sampler->period_ns;
+        sampler->sink.take(sampler->sink.context, sample);
+    } else {
+        sampler->counts.switches++;
+        absence->header = *header;
+        absence->is_open = true;
+    }
+    return 0;
+}
+
+void kernel_sampler_drain(struct kernel_sampler *sampler)
+{
+    ring_buffer__consume(sampler->ring);
+}
+
+static void forget_thread(struct kernel_sampler *sampler, struct absence *absence)
+{
+    if (!absence)
+        return;
+    if (absence->is_open)
+        end_absence(sampler, absence, &absence->header, os_now_ns());
+    VEC_FREE(&absence->sample);
+    free(absence);
+}
+
+void kernel_sampler_end_thread(struct kernel_sampler *sampler, pid_t thread)
+{
+    kernel_sampler_drain(sampler);
+    uint64_t *slot = map_slot(&sampler->absences, (uint32_t)thread);
+    forget_thread(sampler, (struct absence *)(uintptr_t)*slot);
+    *slot = 0;
+}
+
+static void close_events(int *events)
+{
+    for (int i = 0; i < EVENTS; i++) {
+        cleanup_close(&events[i]);
+        events[i] = -1;
+    }
+}
+
+void kernel_sampler_detach(struct kernel_sampler *sampler)
+{
+    close_events(sampler->events);
+    kernel_sampler_drain(sampler);
+    MAP_EACH(entry, &sampler->absences)
+        forget_thread(sampler, (struct absence *)(uintptr_t)entry->value);
+    map_clear(&sampler->absences);
+    sampler->sink = (struct sample_sink){ 0 };
+}
+
+/* Related threads swap their events at a switch, and `inherit_stat` swaps the times back. */
+static bool open_events(int *events, pid_t thread, uint64_t period_ns, bool inherit,
+                        struct error *err)
+{
+    for (int i = 0; i < EVENTS; i++) {
+        struct perf_event_attr attributes = {
+            .size = sizeof attributes,
+            .type = PERF_TYPE_SOFTWARE,
+            .config = i == CLOCK_EVENT ? PERF_COUNT_SW_CPU_CLOCK : PERF_COUNT_SW_CONTEXT_SWITCHES,
+            .sample_period = i == CLOCK_EVENT ? period_ns : 1,
+            .disabled = true,
+            .inherit = inherit,
+            .inherit_stat = inherit,
+        };
+        events[i] =
+            (int)syscall(SYS_perf_event_open, &attributes, thread, -1, -1, PERF_FLAG_FD_CLOEXEC);
+        if (events[i] < 0)
+            return fail_errno(err, "opening a perf event");
+    }
+    return true;
+}
+
+bool kernel_sampler_attach(struct kernel_sampler *sampler, pid_t thread, uint32_t rate_hz,
+                           struct sample_sink sink, struct error *err)
+{
+    static const char *const names[] = { [CLOCK_EVENT] = "on_tick", [SWITCH_EVENT] = "on_switch" };
+    kernel_sampler_detach(sampler);
+    sampler->counts = (struct kernel_sampler_counts){ 0 };
+    sampler->shared->lost = 0;
+    sampler->period_ns = 1000000000 / rate_hz;
+    sampler->sink = sink;
+    if (!open_events(sampler->events, thread, sampler->period_ns, true, err))
+        return false;
+    for (int i = 0; i < EVENTS; i++) {
+        int program = bpf_program__fd(bpf_object__find_program_by_name(sampler->object, names[i]));
+        if (ioctl(sampler->events[i], PERF_EVENT_IOC_SET_BPF, program) < 0 ||
+            ioctl(sampler->events[i], PERF_EVENT_IOC_ENABLE, 0) < 0)
+            return fail_errno(err, "attaching the BPF program");
+    }
+    return true;
+}
+
+struct kernel_sampler_counts kernel_sampler_counts(const struct kernel_sampler *sampler)
+{
+    struct kernel_sampler_counts counts = sampler->counts;
+    counts.lost = sampler->shared->lost;
+    return counts;
+}
+
+static bool load_program(struct kernel_sampler *sampler, struct error *err)
+{
+    libbpf_set_print(NULL);
+    int processors = libbpf_num_possible_cpus();
+    struct bpf_object *object = sampler->object =
+        bpf_object__open_mem(bpf_image, (size_t)(bpf_image_end - bpf_image), NULL);
+    if (!object || processors < 0)
+        return fail_errno(err, "opening the BPF program");
+    /* libbpf rounds the ring's size up to a power of two. */
+    struct bpf_map *ring = bpf_object__find_map_by_name(object, "ring");
+    bpf_map__set_max_entries(ring,
+                             MIN((uint64_t)processors * RING_BYTES_PER_PROCESSOR, MAX_RING_BYTES));
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "drafts"), (uint32_t)processors);
+    if (bpf_object__load(object) < 0)
+        return fail_errno(err, "loading the BPF program");
+    void *shared = mmap(NULL, sizeof *sampler->shared, PROT_READ | PROT_WRITE, MAP_SHARED,
+                        bpf_object__find_map_fd_by_name(object, ".bss"), 0);
+    if (shared == MAP_FAILED)
+        return fail_errno(err, "mapping the BPF program's data");
+    sampler->shared = shared;
+    struct stat namespace;
+    if (stat("/proc/self/ns/pid", &namespace) < 0)
+        return fail_errno(err, "/proc/self/ns/pid");
+    sampler->shared->pid_namespace = namespace.st_ino;
+    sampler->ring = ring_buffer__new(bpf_map__fd(ring), on_record, sampler, NULL);
+    return sampler->ring || fail_errno(err, "mapping the BPF program's ring");
+}
+
+struct kernel_sampler *kernel_sampler_load(struct error *err)
+{
+    struct kernel_sampler *sampler = must_alloc(1, sizeof *sampler);
+    for (int i = 0; i < EVENTS; i++)
+        sampler->events[i] = sampler->keepers[i] = -1;
+    /* The kernel patches its own code for the first event of each kind, and again after the last.
+     * Two that are never enabled spare each attachment that wait. */
+    if (open_events(sampler->keepers, 0, 0, false, err) && load_program(sampler, err))
+        return sampler;
+    kernel_sampler_free(sampler);
+    return NULL;
+}
+
+void kernel_sampler_free(struct kernel_sampler *sampler)
+{
+    if (!sampler)
+        return;
+    if (sampler->ring)
+        kernel_sampler_detach(sampler);
+    close_events(sampler->keepers);
+    map_free(&sampler->absences);
+    ring_buffer__free(sampler->ring);
+    if (sampler->shared)
+        munmap(sampler->shared, sizeof *sampler->shared);
+    bpf_object__close(sampler->object);
+    free(sampler);
+}
