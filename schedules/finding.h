@@ -2,6 +2,7 @@
  * Every string is owned by the finding and may hold any bytes but NUL. */
 #pragma once
 
+#include "schedules/coverage.h"
 #include "schedules/schedule.h"
 #include "schedules/target.h"
 
@@ -65,18 +66,6 @@ struct thread_span {
     uint64_t start_ns, end_ns; /* from the start of the run */
 };
 
-#define COVERAGE_MAX_POINTS 48
-
-/* How far a search had come. */
-struct coverage_point {
-    double seconds;
-    uint64_t runs;
-    uint64_t pairs, pairs_reversed; /* conflicting pairs known, and seen in both orders */
-    uint64_t blocks;                /* that the live engine has seen execute */
-};
-
-typedef VEC(struct coverage_point) coverage_history; /* oldest first */
-
 struct finding {
     char id[9]; /* hex; the same for the same bug in the same program */
     enum failure_kind kind;
@@ -93,10 +82,12 @@ struct finding {
     VEC(struct place) threads; /* at the failure; the failing thread first */
     char *output;              /* the end of what the program wrote, or NULL */
     VEC(struct thread_span)
-        spans;                 /* the last before the failure, in any order; live findings only */
+    spans;                     /* the last before the failure, in any order; live findings only */
     coverage_history coverage; /* of the search, up to the finding; may be empty */
     struct schedule schedule;
     struct target target;
+    /* This process found it, so its source paths are nobody's invention. Never stored. */
+    bool is_firsthand;
 };
 
 const char *failure_kind_name(enum failure_kind kind);

@@ -21,6 +21,7 @@ struct result_entry *result_add(struct result *result, const struct finding *fin
     json_auto_t *json = finding_to_json(finding);
     if (!finding_from_json(json, &entry.finding, err))
         return NULL;
+    entry.finding.is_firsthand = finding->is_firsthand;
     entry.remark = must_strdup(remark);
     return VEC_PUSH(&result->entries, entry);
 }

@@ -1,0 +1,11 @@
+/* Keeps the values of environment variables out of what a program is quoted as saying. Any variable
+ * whose value the target does not store may be a secret, so each becomes "${NAME}". Output is cut
+ * and clipped before it gets here, so parts of a value count too. docs/reports.md has the rules. */
+#pragma once
+
+#include "schedules/finding.h"
+
+/* Rewrites `*text`, which is for free() and may be NULL. */
+void secrets_mask_text(char **text, const struct target *target, char *const *environment);
+/* Rewrites the summary and the output, which are all that quote the program. */
+void secrets_mask_finding(struct finding *finding, char *const *environment);
