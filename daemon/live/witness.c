@@ -32,7 +32,7 @@ static bool conflicts(const struct touch *touch, const struct rf_live_sighting *
 
 static void publish(struct live_run *run, const struct rf_live_sighting *sighting)
 {
-    struct rf_live *live = run->commons.live;
+    struct rf_live *live = run->supervisor.commons.live;
     live->sightings[__atomic_fetch_add(&live->sighted, 1, __ATOMIC_SEQ_CST) % RF_LIVE_SIGHTINGS] =
         *sighting;
 }
@@ -85,7 +85,7 @@ void witness_note_trap(struct live_run *run, struct task *task, struct user_regs
             break;
         }
     }
-    VEC_EACH(other, &run->tasks)
+    VEC_EACH(other, &run->supervisor.tasks)
         if (*other != task && (*other)->record && (*other)->record->state == RF_LIVE_HELD)
             note_overtaking(run, *other, task, regs, &touch);
 }
