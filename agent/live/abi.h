@@ -18,10 +18,14 @@
 /* Added to a site's index by the probe that follows its instruction. */
 #define RF_LIVE_PASSED 0x40000000
 
+#define RF_LIVE_TIMER_MARK 0x72667a74 /* the value that comes with a sampling timer's signal */
+#define RF_LIVE_MAX_COUNTERS 64
+
 /* The first bytes of the agent's image. */
 struct rf_live_entries {
     uint64_t probe;
-    uint64_t call; /* `syscall; int3`, for the daemon's own calls */
+    uint64_t call;        /* `syscall; int3`, for the daemon's own calls */
+    uint64_t start_timer; /* calls timer_start(), then int3 */
 };
 
 enum rf_live_passing {
@@ -73,6 +77,11 @@ struct rf_live_sighting {
     uint8_t stack[RF_LIVE_STACK_BYTES];
 };
 
+/* A progress point of coz.h, which the program adds to. It has a cache line to itself. */
+struct rf_live_counter {
+    _Alignas(64) uint64_t count;
+};
+
 struct rf_live {
     uint64_t rounds_per_ms; /* of rf_live_spin() */
     uint64_t slack_ns; /* if not 0 the daemon ends waits, and this much later so does the agent */
@@ -84,6 +93,7 @@ struct rf_live {
     uint32_t slowdown_count, thread_count;
     struct rf_live_slowdown slowdowns[RF_LIVE_MAX_SLOWDOWNS];
     struct rf_live_sighting sightings[RF_LIVE_SIGHTINGS]; /* a ring */
+    struct rf_live_counter counters[RF_LIVE_MAX_COUNTERS];
     struct rf_live_thread threads[RF_MAX_THREADS];
 };
 

@@ -1,32 +1,21 @@
 /* Carries out slowdowns on real threads. Any number of threads and processes run this at once. Its
  * frames are small, because a goroutine has only a few hundred bytes of stack to spare. */
 #include <asm/errno.h>
-#include <asm/unistd.h>
 #include <linux/futex.h>
 #include <linux/time.h>
 #include <linux/uio.h>
 #include <stdbool.h>
 
 #include "agent/live/abi.h"
+#include "agent/live/call.h"
 
 #define LIVE ((struct rf_live *)RF_LIVE_SHARED)
 #define SITES ((const struct rf_live_site *)RF_LIVE_SITES)
-#define SECOND_NS 1000000000
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_SEQ_CST)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_SEQ_CST)
 #define ADD(place, value) __atomic_fetch_add(&(place), value, __ATOMIC_SEQ_CST)
 
 void delay_probe(struct rf_regs *regs, uint32_t index);
-
-static inline long call(long number, long a, long b, long c, long d, long e, long f)
-{
-    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-                     : "rcx", "r11", "memory");
-    return number;
-}
 
 static struct rf_live_thread *own_record(void)
 {

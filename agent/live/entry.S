@@ -5,7 +5,7 @@
 #define REGS_SIZE 144 /* struct rf_regs, whose last member is the flags */
 
     .section .entries, "a"
-    .quad entry_probe, entry_call
+    .quad entry_probe, entry_call, entry_start_timer
 
     .text
 /* In: on the stack the return address, the site's index, then the red zone. Preserves everything. */
@@ -31,6 +31,11 @@ entry_probe:
 /* In: a system call's registers. Stops for the daemon with its result. */
 entry_call:
     syscall
+    int3
+
+/* In: the arguments of timer_start(), and an aligned stack. Stops for the daemon with its result. */
+entry_start_timer:
+    call timer_start
     int3
 
     .section .note.GNU-stack, "", @progbits

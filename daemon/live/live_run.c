@@ -149,6 +149,7 @@ bool live_run_notify(void *context, struct notice *notice, struct error *err)
         verdict_on_end(run, notice->process->tracee.pid, notice->status);
         break;
     case NOTICE_INTERRUPTED:
+    case NOTICE_CALL_STEP:
     case NOTICE_JOB_STOP:
     case NOTICE_TICK:
         break;

@@ -29,15 +29,7 @@ struct live_run {
     struct live_engine *engine;
     const struct live_order *order;
     struct live_outcome *outcome;
-    union {
-        struct supervisor supervisor;
-        struct {
-            char before[offsetof(struct supervisor, commons)];
-            struct commons commons;
-            VEC(struct task *) tasks;
-            VEC(struct process *) processes;
-        };
-    };
+    struct supervisor supervisor;
     int streams[2];                /* standard output and error */
     VEC(struct live_code *) codes; /* of the latest execs, kept to name their sites */
     pid_t first_pid, client_pid;   /* 0 once they have ended */

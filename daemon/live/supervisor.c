@@ -3,10 +3,11 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#define OPTIONS                                                                          \
-    (PTRACE_O_EXITKILL | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | \
-     PTRACE_O_TRACECLONE)
+#define OPTIONS                                                                            \
+    (PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | \
+     PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE)
 #define OWN_CHILDREN (__WALL | __WNOTHREAD)
+#define CALL_STEP (SIGTRAP | 0x80)
 #define FREEZE_NS 2000000000
 
 bool supervisor_notify(struct supervisor *supervisor, struct notice *notice, struct error *err)
@@ -208,12 +209,27 @@ static bool on_signal(struct supervisor *supervisor, struct task *task, int sign
     notice.kind = NOTICE_SIGNAL;
     if (!supervisor_notify(supervisor, &notice, err))
         return false;
-    if ((notice.is_taken || process_leave_cache(task, &regs, true)) &&
-        !tracee_set_registers(&task->tracee, &regs, &ignored))
+    if (notice.is_held)
         return true;
-    if (!notice.is_held)
+    /* The kernel wakes a traced thread even for a signal that it ignores. */
+    bool has_changed = notice.is_taken || task_undo_interruption(task, &regs, false) ||
+                       process_leave_cache(task, &regs, true);
+    if (!has_changed || tracee_set_registers(&task->tracee, &regs, &ignored))
         task_resume(task, notice.is_taken ? 0 : signal);
     return true;
+}
+
+static bool on_pause(struct supervisor *supervisor, struct task *task, enum notice_kind kind,
+                     struct error *err)
+{
+    struct user_regs_struct regs;
+    struct error ignored;
+    if (!tracee_get_registers(&task->tracee, &regs, &ignored) ||
+        (kind == NOTICE_INTERRUPTED && task_undo_interruption(task, &regs, true) &&
+         !tracee_set_registers(&task->tracee, &regs, &ignored)))
+        return true;
+    return notify_and_resume(supervisor,
+                             (struct notice){ .kind = kind, .task = task, .regs = &regs }, err);
 }
 
 static bool on_end(struct supervisor *supervisor, struct task *task, int status,
@@ -245,6 +261,8 @@ static bool on_stop(struct supervisor *supervisor, struct task *task, int status
 {
     switch (status >> 16) {
     case 0:
+        if (WSTOPSIG(status) == CALL_STEP)
+            return on_pause(supervisor, task, NOTICE_CALL_STEP, err);
         return on_signal(supervisor, task, WSTOPSIG(status), err);
     case PTRACE_EVENT_SECCOMP:
         return notify_and_resume(supervisor, (struct notice){ .kind = NOTICE_CALL, .task = task },
@@ -255,8 +273,7 @@ static bool on_stop(struct supervisor *supervisor, struct task *task, int status
         if (task->phase == TASK_EXPECTED)
             return on_birth(supervisor, task, err);
         if (WSTOPSIG(status) == SIGTRAP)
-            return notify_and_resume(
-                supervisor, (struct notice){ .kind = NOTICE_INTERRUPTED, .task = task }, err);
+            return on_pause(supervisor, task, NOTICE_INTERRUPTED, err);
         ptrace(PTRACE_LISTEN, task->tracee.pid, NULL, NULL);
         return supervisor_notify(supervisor,
                                  &(struct notice){ .kind = NOTICE_JOB_STOP, .task = task }, err);

@@ -24,6 +24,7 @@ enum notice_kind {
     /* About to be delivered, unless an observer takes it. `regs` may be in relocated code. */
     NOTICE_SIGNAL,
     NOTICE_INTERRUPTED, /* by PTRACE_INTERRUPT, or on its way out of a job control stop */
+    NOTICE_CALL_STEP,   /* going into or out of a system call, if the task `steps_calls` */
     NOTICE_JOB_STOP,    /* it stays stopped until SIGCONT */
     NOTICE_THREAD_END,  /* it has gone; `task` and its record are freed next */
     NOTICE_PROCESS_END, /* after its threads: `process`, `status` and `usage`, but no task */
@@ -35,11 +36,11 @@ struct notice {
     struct supervisor *supervisor;
     struct task *task, *child;
     struct process *process;
-    struct user_regs_struct *regs; /* of a trap or a signal; written back if it is taken */
+    struct user_regs_struct *regs; /* of a trap, signal, interruption or step; written back if it is
+                                      taken and not held */
     const siginfo_t *info;
     const struct rusage *usage; /* with the children that it has waited for */
     int status;                 /* as from wait(2) */
-    uint64_t next_tick_ns;      /* of a tick, by os_now_ns(); an observer may bring it forward */
     bool is_taken; /* set by an observer: the trap or signal is not the program's business */
     bool is_held;  /* set by an observer: the task stays stopped until it calls task_resume() */
 };
@@ -58,8 +59,9 @@ struct supervisor {
     struct commons commons;
     VEC(struct task *) tasks; /* in order of birth; `process` is NULL until its creator tells */
     VEC(struct process *) processes;
-    struct map members; /* every thread id so far */
-    uint32_t threads;   /* how many there have been */
+    struct map members;    /* every thread id so far */
+    uint32_t threads;      /* how many there have been */
+    uint64_t next_tick_ns; /* by os_now_ns(); an observer may bring it forward */
 };
 
 /* Starts a process whose first thread is called `id`. `*pid` is set before

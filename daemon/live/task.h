@@ -43,6 +43,8 @@ struct task {
     uint64_t retried_version;
     enum activity activity; /* these two as of task_look() */
     remote_addr futex;
+    bool steps_calls; /* task_resume() has it stop on its way into and out of system calls */
+    uint32_t timed_restarts;
     /* For witness.c: what the others did during its latest hold. */
     VEC(struct rf_live_sighting) overtakers;
     uint64_t overtaken_ticket;
@@ -53,6 +55,15 @@ struct task {
 void task_free(struct task *task);
 
 enum activity task_look(struct task *task);
+/* What a thread with these registers would be doing, were it asleep in its system call. */
+enum activity task_activity_in_call(const struct user_regs_struct *regs);
+/* Whether the kernel will make the stopped thread's system call again, or go on with it. */
+bool task_will_restart(const struct user_regs_struct *regs);
+/* Has a call that would fail with EINTR start again instead, unless a handler runs first. Returns
+ * whether `regs` changed. `is_our_doing`: no signal is the cause. */
+bool task_undo_interruption(struct task *task, struct user_regs_struct *regs, bool is_our_doing);
+/* Reads the start of /proc/TID/`name` as text. */
+bool task_read_proc(const struct task *task, const char *name, char *text, size_t size);
 /* Whether this signal, if delivered now, would end the process. */
 bool task_dies_of(const struct task *task, int signal);
 /* `signal` may be 0. If the task has vanished, the next wait says so. */

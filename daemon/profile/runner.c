@@ -8,6 +8,7 @@
 
 #define SECOND_NS 1000000000
 #define LONGEST_WAIT_NS 20000000 /* between looks at `cancel` */
+#define GRACE_NS SECOND_NS
 #define SHELL_SIGNAL_BASE 128
 #define KEPT_ERROR_BYTES (1 << 20)
 
@@ -165,26 +166,30 @@ static bool follow(struct runner *runner, struct error *err)
 {
     const struct runner_order *order = runner->order;
     struct supervisor *supervisor = &runner->supervisor;
-    uint64_t tick_due_ns = order->tick_ns ? os_now_ns() + order->tick_ns : UINT64_MAX;
-    uint64_t chores_due_ns = 0;
+    supervisor->next_tick_ns = order->tick_ns ? os_now_ns() + order->tick_ns : UINT64_MAX;
+    uint64_t chores_due_ns = 0, grace_end_ns = UINT64_MAX;
     while (supervisor->processes.len && !runner->is_over) {
         bool was_idle;
         if (!supervisor_serve(supervisor, WNOHANG, &was_idle, err))
             return false;
         uint64_t now_ns = os_now_ns();
-        if (order->cancel && atomic_load(order->cancel)) {
-            runner->outcome->was_cancelled = runner->is_over = true;
+        if (order->cancel && atomic_load(order->cancel) && !runner->outcome->was_cancelled) {
+            runner->outcome->was_cancelled = true;
+            if (runner->first_pid)
+                kill(runner->first_pid, SIGTERM);
+            grace_end_ns = now_ns + GRACE_NS;
+        } else if (now_ns >= grace_end_ns) {
+            runner->is_over = true;
         } else if (now_ns >= chores_due_ns) {
             chores_due_ns = now_ns + LONGEST_WAIT_NS;
             drop_old_errors(runner->errors);
             await_signal(runner, 0);
-        } else if (now_ns >= tick_due_ns) {
-            struct notice tick = { .kind = NOTICE_TICK, .next_tick_ns = now_ns + order->tick_ns };
-            if (!supervisor_notify(supervisor, &tick, err))
+        } else if (now_ns >= supervisor->next_tick_ns) {
+            supervisor->next_tick_ns = order->tick_ns ? now_ns + order->tick_ns : UINT64_MAX;
+            if (!supervisor_notify(supervisor, &(struct notice){ .kind = NOTICE_TICK }, err))
                 return false;
-            tick_due_ns = tick.next_tick_ns;
         } else if (was_idle) {
-            await_signal(runner, MIN(chores_due_ns, tick_due_ns) - now_ns);
+            await_signal(runner, MIN(chores_due_ns, supervisor->next_tick_ns) - now_ns);
         }
     }
     return true;

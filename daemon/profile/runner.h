@@ -20,7 +20,8 @@ struct runner_order {
      * run lasts until the last child has ended, and signals that ask racefuzz to stop are passed
      * on. Any other thread of racefuzz must have all signals blocked. */
     bool is_quiet;
-    const atomic_bool *cancel; /* kills the program once it is set; may be NULL */
+    const atomic_bool
+        *cancel; /* once it is set: SIGTERM, and a second later SIGKILL. May be NULL */
 };
 
 struct runner_outcome {
