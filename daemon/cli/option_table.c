@@ -192,6 +192,8 @@ static const struct option_row rows[] = {
       .help = "why, for those who come later" },
     { "undo", NULL, FOR_IGNORE, INTO(undo, as_flag),
       .help = "report the finding again" },
+    { "slice", "DURATION", FOR_DAEMON, INTO(slice_ns, as_duration), .min = 1, .initial = "10s",
+      .help = "the shortest turn that a job gets" },
     { "until-idle", NULL, FOR_DAEMON, INTO(until_idle, as_flag),
       .help = "exit when no job is left" },
     { "factor", "F", FOR_SLOW | FOR_AUDIT, INTO(factor, as_factor), .min = 1, .max = 100,

@@ -63,7 +63,7 @@ struct options {
     const char *corpus, *json;
     const char *engine, *strategy, *setup, *check, *client, *only, *network, *fail_on, *stdin_path;
     uint64_t time_ns, runs, workers, timeout_ns; /* 0 when not given */
-    uint64_t seed, max_stall_ns, preemptions, cpus, times;
+    uint64_t seed, max_stall_ns, slice_ns, preemptions, cpus, times;
     struct exit_codes ok_exit;
     struct shard shard;
     word_list env;
