@@ -7,6 +7,8 @@
 /* Walks stop at every arrival at a step site, so hot sites are left to the other strategies. */
 #define MAX_STEP_HEAT 2000
 #define MAX_STEP_SITES 2048
+#define FOCUS_BYTES 512 /* of code: about the same function */
+#define FOCUS_TRIES 8
 #define SLACK_NS 1000000
 
 enum { ORDER_ONE_WAY = 1, ORDER_OTHER_WAY = 2, ORDER_MATTERS = 4, ORDER_ALL = 7 };
@@ -22,6 +24,7 @@ static void base_free(struct base *base)
 
 void knowledge_free(struct knowledge *knowledge)
 {
+    VEC_FREE(&knowledge->focus);
     VEC_EACH(base, &knowledge->bases)
         base_free(*base);
     VEC_FREE(&knowledge->bases);
@@ -200,12 +203,27 @@ const struct base *knowledge_pick_base(struct knowledge *knowledge)
     return chosen;
 }
 
+bool knowledge_is_in_focus(const struct knowledge *knowledge, site_id site)
+{
+    VEC_EACH(centre, &knowledge->focus)
+        if (MAX(site, *centre) - MIN(site, *centre) <= FOCUS_BYTES)
+            return true;
+    return false;
+}
+
 uint32_t knowledge_pick_move(struct knowledge *knowledge, const struct base *base)
 {
     if (!base->moves.len)
         return SURVEY_NONE;
-    const uint32_t *place = &base->places.items[knowledge_below(knowledge, base->places.len - 1)];
-    return base->moves.items[place[0] + knowledge_below(knowledge, place[1] - place[0])];
+    for (int tries = knowledge->focus.len ? FOCUS_TRIES : 1;;) {
+        const uint32_t *place =
+            &base->places.items[knowledge_below(knowledge, base->places.len - 1)];
+        uint32_t move =
+            base->moves.items[place[0] + knowledge_below(knowledge, place[1] - place[0])];
+        if (--tries == 0 ||
+            knowledge_is_in_focus(knowledge, base->survey.steps.items[move].event.site))
+            return move;
+    }
 }
 
 uint64_t knowledge_limit_ns(const struct knowledge *knowledge, const struct survey *survey)

@@ -16,10 +16,19 @@ struct base {
     uint32_t uses;
 };
 
+/* Knows the directed plans that earlier searches have run. */
+struct memory_of_plans {
+    bool (*was_tried)(void *context, const struct plan *plan); /* or NULL */
+    void *context;
+};
+
 struct knowledge {
     uint64_t random;
     uint64_t max_stall_ns;
     uint32_t max_preemptions; /* for a systematic search */
+    uint32_t shard, shards;   /* as in struct search_options */
+    struct memory_of_plans earlier;
+    site_list focus;          /* sites whose surroundings come first */
     VEC(struct base *) bases; /* the first is the run with no slowdowns */
     size_t step_count;        /* in all of them */
     struct map orders;        /* a pair of places: the orders in which it has been seen */
@@ -39,6 +48,7 @@ enum novelty knowledge_add(struct knowledge *knowledge, const struct plan *plan,
                            struct survey *survey, const struct base **kept);
 bool knowledge_has_both_orders(const struct knowledge *knowledge, const struct survey *survey,
                                struct conflict conflict);
+bool knowledge_is_in_focus(const struct knowledge *knowledge, site_id site);
 void knowledge_free(struct knowledge *knowledge);
 
 static inline uint64_t knowledge_below(struct knowledge *knowledge, uint64_t bound)

@@ -17,6 +17,7 @@ static const struct strategy *const strategies[] = {
 #define WANTED_ANALYSIS_SHARE 0.25
 #define SAMPLED_ANALYSIS_SHARE 0.02
 #define MAX_SUGGESTED 256
+#define MAX_FOCUSED 16 /* slowdowns of a plan */
 /* After this many, urgent runs take only every other turn. */
 #define URGENT_IN_A_ROW 8
 #define OPENING_STEPS 2000
@@ -36,6 +37,7 @@ struct search {
     struct knowledge knowledge;
     struct member members[COUNT_OF(strategies)];
     VEC(struct job) suggested;
+    bool stays_near;
     /* The mix opens with a walk by turns. The run with no slowdowns comes next, and has to be the
      * first base, so the opening's lesson waits for it. */
     enum { PHASE_OPENING, PHASE_AWAIT_OPENING, PHASE_BASELINE, PHASE_SEARCH } phase;
@@ -53,9 +55,13 @@ const char *strategy_name(size_t index)
 struct search *search_new(const struct search_options *options)
 {
     struct search *search = must_alloc(1, sizeof *search);
-    search->knowledge = (struct knowledge){ .random = mix64(options->seed),
+    search->knowledge = (struct knowledge){ .random = mix64(options->seed) + mix64(options->shard),
+                                            .shard = options->shard,
+                                            .shards = options->shards,
+                                            .earlier = options->earlier,
                                             .max_stall_ns = options->max_stall_ns,
                                             .max_preemptions = options->max_preemptions };
+    search->stays_near = options->stays_near;
     search->phase = options->strategy ? PHASE_BASELINE : PHASE_OPENING;
     for (size_t i = 0; i < COUNT_OF(strategies); i++)
         if (options->strategy ? strcmp(options->strategy, strategies[i]->name) == 0
@@ -99,6 +105,12 @@ void search_suggest(struct search *search, const struct plan *plan)
 {
     struct job *job = VEC_PUSH(&search->suggested, (struct job){ .strategy = NO_STRATEGY });
     plan_copy(&job->plan, plan);
+    for (size_t i = 0; search->stays_near && i < MIN(plan->slowdowns.len, MAX_FOCUSED); i++) {
+        const struct slowdown *slowdown = &plan->slowdowns.items[i];
+        VEC_PUSH(&search->knowledge.focus, slowdown->at.site);
+        if (slowdown->other.site)
+            VEC_PUSH(&search->knowledge.focus, slowdown->other.site);
+    }
 }
 
 void search_blank_job(struct job *job)

@@ -12,6 +12,7 @@ struct search_options {
     const char *strategy;   /* NULL for the mix */
     uint32_t shard, shards; /* which part of the search, from 1, and of how many; or both 0 */
     bool stays_near;        /* to the plans that are suggested */
+    struct memory_of_plans earlier;
 };
 
 /* How a job went. */

@@ -1,6 +1,8 @@
 /* Directed holds, after WAFFLE and RaceFuzzer. Each run aims to make a conflict that an
  * analysis saw go the other way. A run that does something new becomes the base for further holds,
- * which rank lower the more holds they build on, unless their conflict has not been seen before. */
+ * which rank lower the more holds they build on, unless their conflict has not been seen before.
+ * A shard has the aims whose key falls to it, and all that build on those, so no two share a plan.
+ */
 #include "schedules/strategy/aims.h"
 #include "schedules/strategy/strategy.h"
 
@@ -11,6 +13,7 @@
 #define COST_COVERED 15    /* it would only undo a hold: its pair has been seen both ways */
 #define COST_KNOWN_IDEA 22 /* tried or queued already, on another base */
 #define COST_PER_REPEAT 1
+#define BONUS_IN_FOCUS 40
 /* Aims of this rank come before other strategies' runs, for at most this many runs. */
 #define URGENT_RANK 35
 #define URGENT_RUNS 200
@@ -78,12 +81,14 @@ static struct queued pop(struct directed *directed)
 static bool propose(void *state, struct knowledge *knowledge, struct job *job)
 {
     struct directed *directed = state;
-    (void)knowledge;
-    if (!directed->heap.len)
-        return false;
-    struct queued best = pop(directed);
-    plan_copy(&job->plan, &best.plan);
-    plan_free(&best.plan);
+    const struct memory_of_plans *earlier = &knowledge->earlier;
+    do {
+        if (!directed->heap.len)
+            return false;
+        struct queued best = pop(directed);
+        plan_copy(&job->plan, &best.plan);
+        plan_free(&best.plan);
+    } while (earlier->was_tried && earlier->was_tried(earlier->context, &job->plan));
     job->wants_analysis = true;
     directed->proposed++;
     return true;
@@ -114,8 +119,13 @@ static void queue_aim(struct directed *directed, const struct knowledge *knowled
     if (depth && aim->conflict.later && !aim->in_window &&
         knowledge_has_both_orders(knowledge, &base->survey, aim->conflict))
         cost += COST_COVERED;
-    struct queued entry = { .rank = aim->rank - cost, .order = directed->queued++ };
+    if (knowledge_is_in_focus(knowledge, aim->slowdowns[0].at.site))
+        cost -= BONUS_IN_FOCUS;
     ++*idea;
+    if (knowledge->shards && !builds_on_it &&
+        mix64(aim->key) % knowledge->shards + 1 != knowledge->shard)
+        return;
+    struct queued entry = { .rank = aim->rank - cost, .order = directed->queued++ };
     VEC_RESERVE(&entry.plan.slowdowns, depth + aim->count);
     plan_copy(&entry.plan, &base->plan);
     for (uint32_t i = 0; i < aim->count; i++)
