@@ -58,7 +58,7 @@ struct search *search_new(const struct search_options *options)
     search->knowledge = (struct knowledge){ .random = mix64(options->seed) + mix64(options->shard),
                                             .shard = options->shard,
                                             .shards = options->shards,
-                                            .earlier = options->earlier,
+
                                             .max_stall_ns = options->max_stall_ns,
                                             .max_preemptions = options->max_preemptions };
     search->stays_near = options->stays_near;
@@ -99,6 +99,11 @@ void search_free(struct search *search)
 const struct knowledge *search_knowledge(const struct search *search)
 {
     return &search->knowledge;
+}
+
+void search_skip_earlier(struct search *search, struct memory_of_plans earlier)
+{
+    search->knowledge.earlier = earlier;
 }
 
 void search_suggest(struct search *search, const struct plan *plan)

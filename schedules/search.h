@@ -12,7 +12,6 @@ struct search_options {
     const char *strategy;   /* NULL for the mix */
     uint32_t shard, shards; /* which part of the search, from 1, and of how many; or both 0 */
     bool stays_near;        /* to the plans that are suggested */
-    struct memory_of_plans earlier;
 };
 
 /* How a job went. */
@@ -30,6 +29,7 @@ struct search *search_new(const struct search_options *options);
 void search_free(struct search *search);
 const struct knowledge *search_knowledge(const struct search *search);
 
+void search_skip_earlier(struct search *search, struct memory_of_plans earlier);
 /* Queues a plan to be analysed before anything else is tried. */
 void search_suggest(struct search *search, const struct plan *plan);
 /* `job` must be zeroed or in use. It must hear of each of the first two before it gives another.
