@@ -6,6 +6,8 @@
 #include "daemon/binary/variable.h"
 #include "schedules/base/map.h"
 
+enum { SHOWN_DEPTH_MAX = 64 };
+
 struct debuginfo {
     module_list modules;
     struct unwinder *unwinder; /* NULL until needed, and again when the modules change */
@@ -89,15 +91,27 @@ static void append_frames(struct debuginfo *info, struct backtrace_entry entry, 
     }
 }
 
+static struct unwinder *unwinder_of(struct debuginfo *info)
+{
+    if (!info->unwinder)
+        info->unwinder = unwinder_new(&info->modules);
+    return info->unwinder;
+}
+
+void debuginfo_backtrace(struct debuginfo *info, const struct dwarf_registers *registers,
+                         const struct memory_reader *memory, struct backtrace *trace)
+{
+    if (!go_unwinder_walk(&info->modules, registers, memory, trace))
+        unwinder_walk_often(unwinder_of(info), registers, memory, trace);
+}
+
 void debuginfo_unwind(struct debuginfo *info, const struct dwarf_registers *registers,
                       const struct memory_reader *memory, call_stack *stack)
 {
-    struct backtrace trace;
-    if (!go_unwinder_walk(&info->modules, registers, memory, &trace)) {
-        if (!info->unwinder)
-            info->unwinder = unwinder_new(&info->modules);
-        unwinder_walk(info->unwinder, registers, memory, &trace);
-    }
+    struct backtrace_entry entries[SHOWN_DEPTH_MAX];
+    struct backtrace trace = { entries, .most = COUNT_OF(entries) };
+    if (!go_unwinder_walk(&info->modules, registers, memory, &trace))
+        unwinder_walk(unwinder_of(info), registers, memory, &trace);
     for (size_t i = 0; i < trace.len; i++)
         append_frames(info, trace.entries[i], stack);
 }

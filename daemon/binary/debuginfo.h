@@ -23,6 +23,17 @@ struct memory_reader {
     bool (*read)(void *context, remote_addr from, void *to, size_t len);
 };
 
+struct backtrace_entry {
+    remote_addr pc;
+    /* Then the call is just before `pc`, which itself may be in the next line or function. */
+    bool is_return_address;
+};
+
+struct backtrace {
+    struct backtrace_entry *entries; /* the caller's room for `most`, which is at least 1 */
+    size_t len, most;
+};
+
 struct debuginfo *debuginfo_new(void);
 void debuginfo_free(struct debuginfo *info);
 /* `image` is borrowed, and loaded at its own addresses plus `bias`. Adding the same one again at
@@ -34,6 +45,9 @@ void debuginfo_add_module(struct debuginfo *info, struct image *image, uint64_t 
  * go on. */
 void debuginfo_unwind(struct debuginfo *info, const struct dwarf_registers *registers,
                       const struct memory_reader *memory, call_stack *stack);
+/* The addresses alone, for a caller that unwinds thousands of stacks a second. */
+void debuginfo_backtrace(struct debuginfo *info, const struct dwarf_registers *registers,
+                         const struct memory_reader *memory, struct backtrace *trace);
 /* Appends the registers of the goroutines that are not on a thread, if the code at `address` is a
  * Go program's. */
 void debuginfo_parked_goroutines(struct debuginfo *info, remote_addr address,

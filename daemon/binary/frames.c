@@ -4,6 +4,8 @@
 
 #include "daemon/binary/standard_library.h"
 
+enum { DW_AT_DISCRIMINATOR = 0x2136 }; /* DW_AT_GNU_discriminator, which elfutils 0.188 lacks */
+
 typedef VEC(Dwarf_Die) die_list;
 
 char *frames_whole_path(Dwarf_Die *unit, const char *file)
@@ -177,4 +179,42 @@ void frames_describe(struct module *module, uint64_t address, call_stack *stack)
         frame = frame_of_call_site(&unit, &inlined.items[i]);
     }
     push_frame(stack, frame, module, has_function ? &outermost : NULL, address);
+}
+
+static uint32_t number_or_zero(Dwarf_Die *die, unsigned attribute)
+{
+    uint64_t value;
+    return die_number(die, attribute, &value) ? (uint32_t)value : 0;
+}
+
+void frames_list_scopes(struct module *module, uint64_t address, source_scopes *scopes)
+{
+    struct die_index *dies = module_dies(module);
+    Dwarf_Die unit, outermost;
+    Dwarf_Line *row;
+    if (!dies || !die_index_unit(dies, address, &unit) ||
+        !die_index_function(dies, address, &outermost) || !(row = dwarf_getsrc_die(&unit, address)))
+        return;
+    AUTO_VEC die_list functions = { 0 };
+    VEC_PUSH(&functions, outermost);
+    find_inlined(&outermost, address, 0, &functions);
+    const char *producer = die_string(&unit, DW_AT_producer);
+    const struct symbol *symbol = module_symbol(module, address);
+    for (size_t i = 0; i < functions.len; i++) {
+        Dwarf_Die *function = &functions.items[i];
+        struct source_scope scope = { .symbol = mangled_name(function),
+                                      .function_line = number_or_zero(function, DW_AT_decl_line),
+                                      .is_from_llvm = producer && strstr(producer, "clang") };
+        if (!scope.symbol && i == 0 && symbol && demangle_kind(symbol->name) != MANGLING_NONE)
+            scope.symbol = symbol->name;
+        scope.symbol = scope.symbol ?: die_string(function, DW_AT_name);
+        if (i + 1 < functions.len) {
+            scope.line = number_or_zero(function + 1, DW_AT_call_line);
+            scope.discriminator = number_or_zero(function + 1, DW_AT_DISCRIMINATOR);
+        } else {
+            dwarf_lineno(row, (int *)&scope.line);
+            dwarf_linediscriminator(row, &scope.discriminator);
+        }
+        VEC_PUSH(scopes, scope);
+    }
 }

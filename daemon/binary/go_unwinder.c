@@ -72,7 +72,7 @@ bool go_unwinder_walk(const module_list *modules, const struct dwarf_registers *
                          .entry.pc = registers->value[DWARF_RIP] };
     const struct module *module = module_at(modules, at.entry.pc);
     size_t len = 0;
-    while (module && len < UNWINDER_DEPTH_MAX) {
+    while (module && len < trace->most) {
         const struct go_table *table = image_go_table(module->image);
         uint64_t address = at.entry.pc - at.entry.is_return_address - module->bias;
         struct go_function function;

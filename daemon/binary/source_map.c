@@ -70,6 +70,17 @@ char *source_map_function_name(struct source_map *map, const struct source_funct
                : must_format("%s+0x%" PRIx64, image_name(map->module->image), function->start);
 }
 
+bool source_map_is_plt(struct source_map *map, uint64_t address)
+{
+    static const char *const names[] = { ".plt", ".plt.got", ".plt.sec" };
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const Elf64_Shdr *section = elf_file_section(image_file(map->module->image), names[i]);
+        if (section && address - section->sh_addr < section->sh_size)
+            return true;
+    }
+    return false;
+}
+
 static bool is_named(const char *symbol, const char *name)
 {
     if (!name || strcmp(symbol, name) == 0)
@@ -243,4 +254,9 @@ const call_stack *source_map_frames(struct source_map *map, uint64_t address)
         *known = map->described.len;
     }
     return &map->described.items[*known - 1];
+}
+
+void source_map_scopes(struct source_map *map, uint64_t address, source_scopes *found)
+{
+    frames_list_scopes(map->module, address, found);
 }

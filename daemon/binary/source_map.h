@@ -25,6 +25,15 @@ struct source_row {
 
 typedef VEC(struct source_row) source_rows;
 
+/* A place in a function, as a compiler knows it. */
+struct source_scope {
+    const char *symbol; /* of the function, mangled; NULL if it has no name */
+    uint32_t function_line, line, discriminator;
+    bool is_from_llvm; /* each compiler numbers discriminators in its own way */
+};
+
+typedef VEC(struct source_scope) source_scopes;
+
 /* `image` is borrowed. */
 struct source_map *source_map_new(struct image *image);
 void source_map_free(struct source_map *map);
@@ -42,6 +51,9 @@ void source_map_functions_named(struct source_map *map, const char *name, source
  */
 char *source_map_function_name(struct source_map *map, const struct source_function *function);
 
+/* Whether `address` is in the stubs through which other files' functions are called. */
+bool source_map_is_plt(struct source_map *map, uint64_t address);
+
 bool source_map_row_at(struct source_map *map, uint64_t address, struct source_row *row);
 /* Appends, in address order, the rows that have code between `start` and `end`. */
 void source_map_rows_between(struct source_map *map, uint64_t start, uint64_t end,
@@ -55,3 +67,5 @@ void source_map_rows_of_line(struct source_map *map, const char *file, uint32_t 
 /* At least one frame, innermost first: the functions inlined at `address`, and the one around them.
  * Valid until the next call. */
 const call_stack *source_map_frames(struct source_map *map, uint64_t address);
+/* Appends the same places outermost first, or none without DWARF. */
+void source_map_scopes(struct source_map *map, uint64_t address, source_scopes *found);

@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <ucontext.h>
 
+#include "daemon/binary/frame_rules.h"
+
 enum {
     DWARF_RSP = 7,
     DWARF_RIP = 16,
@@ -14,6 +16,7 @@ enum {
 struct unwinder {
     const module_list *modules;
     Dwfl *dwfl; /* NULL if it could not be set up */
+    struct map rules;
 
     /* The walk in progress. */
     const struct memory_reader *memory;
@@ -108,8 +111,10 @@ struct unwinder *unwinder_new(const module_list *modules)
 
 void unwinder_free(struct unwinder *unwinder)
 {
-    if (unwinder)
-        dwfl_end(unwinder->dwfl);
+    if (!unwinder)
+        return;
+    dwfl_end(unwinder->dwfl);
+    map_free(&unwinder->rules);
     free(unwinder);
 }
 
@@ -219,7 +224,7 @@ static int on_frame(Dwfl_Frame *frame, void *context)
         return DWARF_CB_ABORT;
     unwinder->last_rsp = rsp;
     trace->entries[trace->len++] = (struct backtrace_entry){ pc, !is_exact };
-    if (trace->len == UNWINDER_DEPTH_MAX ||
+    if (trace->len == trace->most ||
         (is_exact && !is_known_code(unwinder, pc) && restart_in_caller(unwinder, frame)))
         return DWARF_CB_ABORT;
     if (is_in_bare_library(unwinder, pc - !is_exact)) {
@@ -269,10 +274,18 @@ void unwinder_walk(struct unwinder *unwinder, const struct dwarf_registers *regi
         size_t known = trace->len;
         /* Many stacks end in an error, and the frames up to there are good. */
         dwfl_getthread_frames(unwinder->dwfl, ONLY_THREAD, on_frame, unwinder);
-        if (!unwinder->must_restart && trace->len > known && trace->len < UNWINDER_DEPTH_MAX)
+        if (!unwinder->must_restart && trace->len > known && trace->len < trace->most)
             restart_below_signal(unwinder);
     }
     if (!trace->len)
         trace->entries[trace->len++] =
             (struct backtrace_entry){ registers->value[DWARF_RIP], false };
+}
+
+void unwinder_walk_often(struct unwinder *unwinder, const struct dwarf_registers *registers,
+                         const struct memory_reader *memory, struct backtrace *trace)
+{
+    if (!unwinder->dwfl ||
+        !frame_rules_walk(&unwinder->rules, unwinder->dwfl, registers, memory, trace))
+        unwinder_walk(unwinder, registers, memory, trace);
 }

@@ -4,17 +4,6 @@
 #include "daemon/binary/debuginfo.h"
 #include "daemon/binary/module.h"
 
-enum { UNWINDER_DEPTH_MAX = 64 };
-
-struct backtrace {
-    struct backtrace_entry {
-        remote_addr pc;
-        /* Then the call is just before `pc`, which itself may be in the next line or function. */
-        bool is_return_address;
-    } entries[UNWINDER_DEPTH_MAX];
-    size_t len;
-};
-
 struct unwinder;
 
 /* `modules` is borrowed, and must not change while the unwinder lives. */
@@ -23,3 +12,6 @@ void unwinder_free(struct unwinder *unwinder);
 /* Gives at least one entry. */
 void unwinder_walk(struct unwinder *unwinder, const struct dwarf_registers *registers,
                    const struct memory_reader *memory, struct backtrace *trace);
+/* The same, but many times faster for stacks that it has seen the like of. */
+void unwinder_walk_often(struct unwinder *unwinder, const struct dwarf_registers *registers,
+                         const struct memory_reader *memory, struct backtrace *trace);

@@ -11,6 +11,11 @@
 #define PROFILE_UNKNOWN ((site_id)1)
 #define PROFILE_KERNEL ((site_id)2)
 #define PROFILE_VDSO ((site_id)3)
+#define PROFILE_AGENT ((site_id)4)
+#define PROFILE_TRUNCATED ((site_id)5) /* stands for the outer frames that are not known */
+
+/* Beyond this many, a new stack keeps only its innermost frames. */
+#define PROFILE_MAX_STACKS (1 << 20)
 
 struct profile_cost {
     uint64_t samples, running_ns, blocked_ns;

@@ -1,0 +1,148 @@
+#include "daemon/profile/atlas.h"
+
+#include "daemon/patch/outline.h"
+#include "schedules/base/mix.h"
+
+struct atlas_module {
+    struct image *image;
+    struct source_map *source;
+};
+
+struct atlas {
+    struct catalog *catalog;
+    VEC(struct atlas_module) modules; /* by index; zero until needed */
+    VEC(struct spot *) spots;
+    struct map spot_numbers; /* a site to 1 + an index */
+};
+
+struct atlas *atlas_new(struct catalog *catalog)
+{
+    struct atlas *atlas = must_alloc(1, sizeof *atlas);
+    atlas->catalog = catalog;
+    return atlas;
+}
+
+void atlas_cleanup(struct atlas **owned)
+{
+    struct atlas *atlas = *owned;
+    if (!atlas)
+        return;
+    VEC_EACH(spot, &atlas->spots) {
+        call_stack_free(&(*spot)->frames);
+        free(*spot);
+    }
+    VEC_FREE(&atlas->spots);
+    map_free(&atlas->spot_numbers);
+    VEC_EACH(module, &atlas->modules)
+        source_map_free(module->source);
+    VEC_FREE(&atlas->modules);
+    free(atlas);
+}
+
+static struct atlas_module module_of(struct atlas *atlas, site_id site)
+{
+    if (!profile_is_in_module(site))
+        return (struct atlas_module){ 0 };
+    while (atlas->modules.len <= site_module(site))
+        VEC_PUSH(&atlas->modules, (struct atlas_module){ 0 });
+    struct atlas_module *known = &atlas->modules.items[site_module(site)];
+    const struct module *module =
+        known->image ? NULL : catalog_find(atlas->catalog, site_module(site));
+    if (module)
+        *known = (struct atlas_module){ module->image, source_map_new(module->image) };
+    return *known;
+}
+
+struct image *atlas_image(struct atlas *atlas, site_id site)
+{
+    return module_of(atlas, site).image;
+}
+
+struct source_map *atlas_source(struct atlas *atlas, site_id site)
+{
+    return module_of(atlas, site).source;
+}
+
+uint64_t atlas_key(uint64_t key, const char *text)
+{
+    return mix_bytes(key, text, text ? strlen(text) : 0) | 1;
+}
+
+static const char *name_outside_modules(site_id site)
+{
+    switch (site) {
+    case PROFILE_KERNEL:
+        return "[kernel]";
+    case PROFILE_VDSO:
+        return "[vdso]";
+    case PROFILE_AGENT:
+        return "[racefuzz]";
+    case PROFILE_TRUNCATED:
+        return "[truncated]";
+    default:
+        return "[unknown]";
+    }
+}
+
+static void describe(struct spot *spot, struct source_map *source, site_id site)
+{
+    struct source_function function;
+    bool has_bounds = source_map_function_at(source, site_offset(site), &function);
+    spot->function = has_bounds ? site_make(site_module(site), function.start) : site;
+    call_stack_copy(&spot->frames, source_map_frames(source, site_offset(site)));
+    VEC_EACH(frame, &spot->frames) {
+        if (frame->function)
+            continue;
+        bool is_stub = source_map_is_plt(source, site_offset(site));
+        frame->runtime |= is_stub;
+        frame->function = is_stub      ? must_strdup("[plt]")
+                          : has_bounds ? source_map_function_name(source, &function)
+                                       : must_format("[%s]", frame->module);
+    }
+}
+
+const struct spot *atlas_spot(struct atlas *atlas, site_id site)
+{
+    uint64_t number = map_get(&atlas->spot_numbers, site);
+    if (number)
+        return atlas->spots.items[number - 1];
+    struct spot *spot = *VEC_PUSH(&atlas->spots, must_alloc(1, sizeof *spot));
+    *map_slot(&atlas->spot_numbers, site) = atlas->spots.len;
+    struct source_map *source = atlas_source(atlas, site);
+    spot->function = site;
+    if (source)
+        describe(spot, source, site);
+    else
+        VEC_PUSH(&spot->frames, (struct frame){ .function = must_strdup(name_outside_modules(site)),
+                                                .runtime = true });
+    const struct frame *own = spot_outermost(spot);
+    /* Static functions in different files may share a name. */
+    const call_stack *entry =
+        source ? source_map_frames(source, site_offset(spot->function)) : &spot->frames;
+    spot->function_key = atlas_key(atlas_key(atlas_key(0, own->module), own->function),
+                                   entry->items[entry->len - 1].file);
+    return spot;
+}
+
+void atlas_split(struct atlas *atlas, site_id start, site_id end, piece_list *pieces)
+{
+    struct atlas_module module = module_of(atlas, start);
+    AUTO_VEC source_rows rows = { 0 };
+    pieces->len = 0;
+    if (!module.image)
+        return;
+    source_map_rows_between(module.source, site_offset(start), site_offset(end), &rows);
+    size_t next_row = 0, len;
+    struct insn insn;
+    for (uint64_t at = site_offset(start); at < site_offset(end); at += insn.length) {
+        const uint8_t *code = outline_code_at(module.image, at, &len);
+        if (!code || !decode_outline(code, len, at, &insn))
+            return;
+        bool begins_piece = !pieces->len;
+        for (; next_row < rows.len && rows.items[next_row].start <= at; next_row++)
+            begins_piece = true;
+        if (begins_piece)
+            VEC_PUSH(pieces, (struct piece){ site_make(site_module(start), at), 0 });
+        pieces->items[pieces->len - 1].instructions++;
+    }
+}

@@ -1,0 +1,211 @@
+#include "daemon/profile/recorder.h"
+
+#include <sys/mman.h>
+
+#include "daemon/binary/debuginfo.h"
+#include "daemon/patch/window.h"
+
+/* An address space that we hold on to, so that no other can come to be at the same address. */
+struct known_code {
+    struct live_code *code;
+    struct debuginfo *info;
+    size_t modules_added;
+    struct extent vdso;
+};
+
+struct recorder {
+    VEC(struct known_code) codes;
+    struct image *vdso;
+    struct map functions; /* a site to the start of its function */
+};
+
+struct stack_copy {
+    const struct rf_sample *sample;
+    const struct live_code *code;
+    bool was_too_short;
+};
+
+struct recorder *recorder_new(void)
+{
+    return must_alloc(1, sizeof(struct recorder));
+}
+
+static void release(struct known_code *known)
+{
+    debuginfo_free(known->info);
+    process_release_code(known->code);
+}
+
+void recorder_free(struct recorder *recorder)
+{
+    if (!recorder)
+        return;
+    VEC_EACH(known, &recorder->codes)
+        release(known);
+    VEC_FREE(&recorder->codes);
+    map_free(&recorder->functions);
+    image_close(recorder->vdso);
+    free(recorder);
+}
+
+static struct known_code *know(struct recorder *recorder, struct live_code *code)
+{
+    VEC_EACH(known, &recorder->codes)
+        if (known->code == code)
+            return known;
+    for (size_t i = recorder->codes.len; i-- > 0;) {
+        if (recorder->codes.items[i].code->users == 1) {
+            release(&recorder->codes.items[i]);
+            VEC_REMOVE(&recorder->codes, i);
+        }
+    }
+    code->users++;
+    return VEC_PUSH(&recorder->codes, (struct known_code){ .code = code, .info = debuginfo_new() });
+}
+
+/* Every 64-bit process has the same, as a whole ELF file. */
+static struct image *copy_vdso(const struct process *process, struct extent extent)
+{
+    size_t size = extent.end - extent.start;
+    AUTO_FREE void *bytes = must_alloc(1, size);
+    AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
+    AUTO_FREE char *path = must_format("/proc/self/fd/%d", fd);
+    struct error ignored;
+    return tracee_read(&process->tracee, extent.start, bytes, size) &&
+                   write(fd, bytes, size) == (ssize_t)size
+               ? image_open(path, &ignored)
+               : NULL;
+}
+
+void recorder_note_process(struct recorder *recorder, const struct process *process)
+{
+    struct known_code *known = know(recorder, process->code);
+    VEC_EACH(mapping, &process->mappings.list) {
+        if (known->vdso.end || strcmp(mapping->path, "[vdso]") != 0)
+            continue;
+        known->vdso = (struct extent){ mapping->start, mapping->end };
+        recorder->vdso = recorder->vdso ?: copy_vdso(process, known->vdso);
+        if (recorder->vdso)
+            debuginfo_add_module(known->info, recorder->vdso, mapping->start);
+    }
+}
+
+static remote_addr original_address(const struct live_code *code, remote_addr address)
+{
+    const struct origin *origin = code->memory && address - RF_CACHE < RF_MODULES - RF_CACHE
+                                      ? cache_origin(&code->space.cache, address)
+                                      : NULL;
+    return origin ? origin->address : address;
+}
+
+/* A return address in relocated code reads as that of the original call. */
+static bool read_stack(void *context, remote_addr from, void *to, size_t len)
+{
+    struct stack_copy *copy = context;
+    uint64_t offset = from - copy->sample->registers[RF_SAMPLE_RSP];
+    uint64_t size = MIN(copy->sample->stack_bytes, RF_SAMPLE_STACK_BYTES), word;
+    if (offset > size || len > size - offset) {
+        copy->was_too_short |= (int64_t)offset > 0 && size == RF_SAMPLE_STACK_BYTES;
+        return false;
+    }
+    memcpy(to, copy->sample->stack + offset, len);
+    if (len == sizeof word) {
+        memcpy(&word, to, sizeof word);
+        word = original_address(copy->code, word);
+        memcpy(to, &word, sizeof word);
+    }
+    return true;
+}
+
+static site_id site_of(const struct known_code *known, remote_addr address)
+{
+    const struct loaded *loaded = space_module_at(&known->code->space, address);
+    if (loaded)
+        return loaded_site(loaded, address);
+    if (address >= known->vdso.start && address < known->vdso.end)
+        return PROFILE_VDSO;
+    return commons_is_agent_code(address) ? PROFILE_AGENT : PROFILE_UNKNOWN;
+}
+
+/* A patch jumps to a pad, which jumps to the copy. */
+static remote_addr original_rip(const struct live_code *code, remote_addr rip)
+{
+    const remote_addr patched = rip - RF_MIRROR_SHIFT - WINDOW_JUMP_SIZE;
+    VEC_EACH(mirror, &code->mirrors)
+        if (rip >= mirror->start && rip < mirror->end && space_module_at(&code->space, patched))
+            return patched;
+    return original_address(code, rip);
+}
+
+size_t recorder_unwind(struct recorder *recorder, struct live_code *code,
+                       const struct rf_sample *sample, site_id *frames, size_t most)
+{
+    frames[0] = PROFILE_UNKNOWN;
+    if (!code)
+        return 1;
+    struct known_code *known = know(recorder, code);
+    for (; known->modules_added < code->space.modules.len; known->modules_added++) {
+        const struct loaded *loaded = &code->space.modules.items[known->modules_added];
+        debuginfo_add_module(known->info, loaded->module->image, loaded->bias);
+    }
+    struct dwarf_registers registers;
+    memcpy(registers.value, sample->registers, sizeof registers.value);
+    registers.value[RF_SAMPLE_RIP] = original_rip(code, registers.value[RF_SAMPLE_RIP]);
+    struct backtrace_entry entries[RECORDER_MAX_DEPTH];
+    struct backtrace trace = { entries, .most = MIN(most, COUNT_OF(entries)) };
+    struct stack_copy copy = { sample, code, false };
+    debuginfo_backtrace(known->info, &registers, &(struct memory_reader){ &copy, read_stack },
+                        &trace);
+    size_t depth = 0;
+    for (size_t i = 0; i < trace.len; i++) {
+        site_id site = site_of(known, entries[i].pc - entries[i].is_return_address);
+        if (!depth || profile_is_in_module(site) || site != frames[depth - 1])
+            frames[depth++] = site;
+    }
+    if (copy.was_too_short && depth < most)
+        frames[depth++] = PROFILE_TRUNCATED;
+    return depth;
+}
+
+static site_id function_of(struct recorder *recorder, const struct live_code *code, site_id site)
+{
+    uint64_t *function = map_slot(&recorder->functions, site), start, end;
+    if (*function)
+        return *function;
+    const struct loaded *loaded = code ? space_module_of(&code->space, site) : NULL;
+    return *function = loaded && image_function_bounds(loaded->module->image, site_offset(site),
+                                                       &start, &end)
+                           ? site_make(site_module(site), start)
+                           : site;
+}
+
+/* A function that calls itself from two places would make nearly every stack a new one. */
+static void merge_recursive_calls(struct recorder *recorder, const struct live_code *code,
+                                  site_id *frames, size_t depth)
+{
+    site_id callee = 0;
+    for (size_t i = 1; i < depth; i++) {
+        site_id function = function_of(recorder, code, frames[i]);
+        if (function == callee)
+            frames[i] = function;
+        callee = function;
+    }
+}
+
+void recorder_add(struct recorder *recorder, struct live_code *code, const struct rf_sample *sample,
+                  struct profile *profile)
+{
+    if (sample->kind == RF_SAMPLE_PREEMPTED)
+        return;
+    site_id frames[1 + RECORDER_MAX_DEPTH], *own = frames + 1;
+    frames[0] = PROFILE_KERNEL;
+    size_t depth = recorder_unwind(recorder, code, sample, own, RECORDER_MAX_DEPTH);
+    if (depth == RECORDER_MAX_DEPTH)
+        own[depth - 1] = PROFILE_TRUNCATED;
+    merge_recursive_calls(recorder, code, own, depth);
+    bool is_in_kernel = sample->kind == RF_SAMPLE_IN_KERNEL;
+    profile_add_sample(profile, own - is_in_kernel, depth + is_in_kernel,
+                       sample->kind == RF_SAMPLE_BLOCKED
+                           ? (struct profile_cost){ .blocked_ns = sample->weight_ns }
+                           : (struct profile_cost){ 1, .running_ns = sample->weight_ns });
+}
