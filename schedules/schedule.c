@@ -32,15 +32,20 @@ void setting_free(struct setting *setting)
     VEC_FREE(&setting->deaths);
 }
 
+void site_label_free(struct site_label *label)
+{
+    free(label->function);
+    free(label->file);
+    free(label->landmark.symbol);
+}
+
 void schedule_free(struct schedule *schedule)
 {
     module_table_free(&schedule->modules);
     setting_free(&schedule->setting);
     plan_free(&schedule->plan);
-    VEC_EACH(label, &schedule->labels) {
-        free(label->function);
-        free(label->file);
-    }
+    VEC_EACH(label, &schedule->labels)
+        site_label_free(label);
     VEC_FREE(&schedule->labels);
     *schedule = (struct schedule){ 0 };
 }
@@ -50,6 +55,19 @@ void schedule_list_free(schedule_list *list)
     VEC_EACH(schedule, list)
         schedule_free(schedule);
     VEC_FREE(list);
+}
+
+void schedule_list_sites(struct schedule *schedule, site_slots *slots)
+{
+    VEC_EACH(slowdown, &schedule->plan.slowdowns) {
+        VEC_PUSH(slots, &slowdown->at.site);
+        VEC_PUSH(slots, &slowdown->other.site);
+        VEC_PUSH(slots, &slowdown->buffered.site);
+    }
+    VEC_EACH(site, &schedule->plan.checked)
+        VEC_PUSH(slots, site);
+    VEC_EACH(yield, &schedule->setting.yields)
+        VEC_PUSH(slots, &yield->site);
 }
 
 /* Turns an index into `modules` into one into the schedule's own table. */
@@ -70,15 +88,10 @@ void schedule_assemble(struct schedule *to, const module_table *modules,
     *to = (struct schedule){ 0 };
     setting_copy(&to->setting, setting);
     plan_copy(&to->plan, plan);
-    VEC_EACH(slowdown, &to->plan.slowdowns) {
-        adopt_site(to, modules, &slowdown->at.site);
-        adopt_site(to, modules, &slowdown->other.site);
-        adopt_site(to, modules, &slowdown->buffered.site);
-    }
-    VEC_EACH(site, &to->plan.checked)
-        adopt_site(to, modules, site);
-    VEC_EACH(yield, &to->setting.yields)
-        adopt_site(to, modules, &yield->site);
+    AUTO_VEC site_slots slots = { 0 };
+    schedule_list_sites(to, &slots);
+    VEC_EACH(slot, &slots)
+        adopt_site(to, modules, *slot);
 }
 
 /* The index of the first label whose site is not below `site`. */

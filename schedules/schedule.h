@@ -64,11 +64,22 @@ struct plan {
     VEC(site_id) checked; /* every access here is checked against the freed heap objects */
 };
 
+/* What tells a site's instruction from others in another build. All zero when unknown. */
+struct landmark {
+    char *symbol;        /* of the function whose code it is in, after inlining; or NULL */
+    uint32_t size;       /* of that code */
+    uint32_t index;      /* among its instructions */
+    uint32_t first_line; /* the lowest that it has of the label's function, or 0 */
+    uint64_t code;       /* a hash of the instructions, less addresses and constants */
+    uint64_t nearby;     /* a byte for the form of each of the eight around the site */
+};
+
 /* Where a site is in the source. It does not affect a run. */
 struct site_label {
     site_id site;
     char *function, *file; /* NULL when unknown */
     uint32_t line;         /* 0 when unknown */
+    struct landmark landmark;
 };
 
 struct schedule {
@@ -79,6 +90,7 @@ struct schedule {
 };
 
 typedef VEC(struct schedule) schedule_list;
+typedef VEC(site_id *) site_slots;
 
 /* The copies reuse the storage of `to`, which must be zeroed or in use. */
 void plan_copy(struct plan *to, const struct plan *from);
@@ -93,6 +105,9 @@ void schedule_list_free(schedule_list *list);
  * sites, for the caller to fill in with strings that the schedule then owns. */
 void schedule_assemble(struct schedule *to, const module_table *modules,
                        const struct setting *setting, const struct plan *plan);
+/* Every place in the schedule that holds a site, or 0. Valid while its lists stay as they are. */
+void schedule_list_sites(struct schedule *schedule, site_slots *slots);
+void site_label_free(struct site_label *label);
 /* The label of `site`, which is added if it is new. Valid until the next new label. */
 struct site_label *schedule_label(struct schedule *schedule, site_id site);
 /* NULL if the site has none. */

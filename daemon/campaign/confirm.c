@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "daemon/campaign/explain.h"
+#include "daemon/campaign/landmark.h"
 #include "daemon/campaign/readout.h"
 #include "schedules/minimise.h"
 #include "schedules/search.h"
@@ -305,15 +306,21 @@ void confirm_name_finding(struct finding *finding, const struct target *target)
     (void)snprintf(finding->id, sizeof finding->id, "%08x", (uint32_t)mix64(hash));
 }
 
+void confirm_assemble_schedule(struct schedule *to, const struct subject *subject,
+                               const struct setting *setting, const struct plan *plan)
+{
+    AUTO(module_table_free) module_table names;
+    catalog_copy_names(subject->catalog, &names);
+    schedule_assemble(to, &names, setting, plan);
+    landmark_label_sites(subject->catalog, to);
+}
+
 static void assemble(const struct bench *bench, struct suspicion *suspicion)
 {
     const struct subject *subject = bench->engine->subject;
     struct finding *finding = &suspicion->finding;
     struct failure *failure = &suspicion->failure;
-    AUTO(module_table_free) module_table names;
-    catalog_copy_names(subject->catalog, &names);
-    schedule_assemble(&finding->schedule, &names, bench->setting, &suspicion->plan);
-    explain_label_sites(bench, &finding->schedule);
+    confirm_assemble_schedule(&finding->schedule, subject, bench->setting, &suspicion->plan);
     target_copy(&finding->target, subject->target);
     if (failure->is_timeout)
         finding->target.timeout_ns = bench->timeout_ns;

@@ -33,5 +33,8 @@ MUST_USE bool confirm_refuse_plain_failure(const struct subject *subject,
                                            const struct workspace *workspace, uint64_t timeout_ns,
                                            const atomic_bool *cancel, const struct failure *failure,
                                            struct error *err);
+/* A schedule that stands alone, with its labels, from one with the subject's site ids. */
+void confirm_assemble_schedule(struct schedule *to, const struct subject *subject,
+                               const struct setting *setting, const struct plan *plan);
 /* Gives a finding that is otherwise complete its id. */
 void confirm_name_finding(struct finding *finding, const struct target *target);

@@ -185,19 +185,3 @@ bool explain(const struct bench *bench, const struct plan *plan, const struct tr
     explain_add_last_steps(failure, finding);
     return true;
 }
-
-void explain_label_sites(const struct bench *bench, struct schedule *schedule)
-{
-    VEC_EACH(label, &schedule->labels) {
-        AUTO(call_stack_free) call_stack stack = { 0 };
-        uint32_t module = catalog_intern(bench->engine->subject->catalog,
-                                         &schedule->modules.items[site_module(label->site)]);
-        inspector_locate(bench->inspector, bench->engine,
-                         site_make(module, site_offset(label->site)), &stack);
-        if (!stack.len)
-            continue;
-        label->function = must_strdup(stack.items[0].function);
-        label->file = must_strdup(stack.items[0].file);
-        label->line = stack.items[0].line;
-    }
-}

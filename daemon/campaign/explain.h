@@ -10,7 +10,5 @@
 MUST_USE bool explain(const struct bench *bench, const struct plan *plan, const struct trace *trace,
                       const struct failure *failure, struct finding *finding, struct map *race,
                       struct error *err);
-/* Gives the schedule's sites their functions, files and lines. */
-void explain_label_sites(const struct bench *bench, struct schedule *schedule);
 /* Ends the steps with the threads that are stuck, or the one that failed. */
 void explain_add_last_steps(const struct failure *failure, struct finding *finding);

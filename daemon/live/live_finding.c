@@ -132,27 +132,12 @@ static void measure_replays(struct rerun *work, const struct plan *plan, struct 
     }
 }
 
-static void copy_labels(struct catalog *catalog, struct schedule *to, const struct schedule *from)
-{
-    VEC_EACH(label, &to->labels) {
-        uint32_t module = catalog_intern(catalog, &to->modules.items[site_module(label->site)]);
-        const struct site_label *known =
-            schedule_find_label(from, site_make(module, site_offset(label->site)));
-        if (known)
-            *label = (struct site_label){ label->site, must_strdup(known->function),
-                                          must_strdup(known->file), known->line };
-    }
-}
-
 static void assemble(const struct rerun *work, const struct plan *plan, struct finding *finding)
 {
     const struct subject *subject = work->engine->subject;
     struct finding *story = &work->best->story;
     struct failure *failure = &work->best->failure;
-    AUTO(module_table_free) module_table names;
-    catalog_copy_names(subject->catalog, &names);
-    schedule_assemble(&finding->schedule, &names, work->order.setting, plan);
-    copy_labels(subject->catalog, &finding->schedule, &story->schedule);
+    confirm_assemble_schedule(&finding->schedule, subject, work->order.setting, plan);
     target_copy(&finding->target, subject->target);
     if (failure->is_timeout)
         finding->target.timeout_ns = work->order.timeout_ns;

@@ -1,9 +1,49 @@
 #include "daemon/live/live_replay.h"
 
+#include "daemon/campaign/refit.h"
 #include "daemon/live/live_finding.h"
 
 #define DEFAULT_TIMEOUT_NS 60000000000
 #define SERVING_NS 60000000000
+#define LOADING_NS 1000000000
+
+struct stage {
+    struct subject subject;
+    struct live_engine engine;
+    struct live_order order;
+    struct live_outcome outcome;
+    /* With the subject's site ids. */
+    struct setting setting;
+    struct plan plan;
+};
+
+static void stage_close(struct stage *stage)
+{
+    live_outcome_free(&stage->outcome);
+    live_engine_close(&stage->engine);
+    subject_close(&stage->subject);
+    setting_free(&stage->setting);
+    plan_free(&stage->plan);
+}
+
+static bool stage_open(struct stage *stage, const struct finding *finding,
+                       const struct target *target, const atomic_bool *stop, struct error *err)
+{
+    setting_copy(&stage->setting, &finding->schedule.setting);
+    plan_copy(&stage->plan, &finding->schedule.plan);
+    stage->order = (struct live_order){
+        .plan = &stage->plan,
+        .setting = &stage->setting,
+        .pace = finding->pace == PACE_SERIAL ? PACE_TURNS : finding->pace,
+        .timeout_ns = target->timeout_ns
+                          ?: finding->kind == FAILURE_HANG ? LIVE_SURE_TIMEOUT_NS
+                                                           : DEFAULT_TIMEOUT_NS,
+    };
+    if (stage->plan.slowdowns.len > RF_LIVE_MAX_SLOWDOWNS)
+        return fail(err, "the live engine takes at most %d slowdowns", RF_LIVE_MAX_SLOWDOWNS);
+    return subject_open(&stage->subject, target, &finding->schedule.modules, err) &&
+           live_engine_open(&stage->engine, &stage->subject, stop, err);
+}
 
 static bool is_same(const struct finding *finding, const struct failure *failure)
 {
@@ -13,50 +53,83 @@ static bool is_same(const struct finding *finding, const struct failure *failure
     return failure->kind == finding->kind && failure->signature == finding->signature;
 }
 
-static void say_what_happened(const struct subject *subject, const struct finding *finding,
-                              const struct live_outcome *outcome, struct replay_result *result)
+static void say_what_happened(const struct stage *stage, struct replay_result *result)
 {
-    const struct module_name *missing = replay_missing_module(subject, &finding->schedule);
-    result->applies = result->reproduced || !missing;
-    if (missing)
-        error_set(&result->why_not, "%s is not the build that it was found in", missing->name);
-    else if (outcome->failure.kind != FAILURE_NONE)
+    const struct live_outcome *outcome = &stage->outcome;
+    if (outcome->failure.kind != FAILURE_NONE)
         error_set(&result->why_not, "it failed in another way: %s", outcome->failure.summary);
-    else if (finding->schedule.plan.slowdowns.len && !outcome->holds_begun)
+    else if (stage->plan.slowdowns.len && !outcome->holds_begun)
         error_set(&result->why_not, "no thread reached its slowdown");
     else
         error_set(&result->why_not, "the run passed");
 }
 
-bool live_replay_run(const struct finding *finding, const struct target *target, uint32_t times,
+/* A try on real threads may pass by chance, so it cannot choose among fits: the likeliest is it. */
+static void move_plan(struct stage *stage, const struct finding *finding,
+                      struct replay_result *result)
+{
+    AUTO(refit_free) struct refit refit = { 0 };
+    result->was_refitted = true;
+    result->applies = refit_find(&refit, &finding->schedule, &stage->subject, &result->why_not);
+    refit_apply(&refit, 0, &stage->setting, &stage->plan);
+}
+
+/* A server's try is long, so a short life shows beforehand which modules it has. */
+static bool look_at_server(struct stage *stage, const struct finding *finding,
+                           struct replay_result *result, struct error *err)
+{
+    struct live_order order = stage->order;
+    order.plan = &(struct plan){ 0 };
+    order.deadline_ns = os_now_ns() + LOADING_NS;
+    order.ends_if_idle = true;
+    struct error ignored;
+    if (!catalog_open(stage->subject.catalog, stage->subject.target->path, &ignored) ||
+        refit_missing_module(&stage->subject, &finding->schedule)) {
+        if (!live_engine_run(&stage->engine, &order, &stage->outcome, err))
+            return false;
+        if (refit_missing_module(&stage->subject, &finding->schedule))
+            move_plan(stage, finding, result);
+    }
+    return true;
+}
+
+bool live_replay_run(struct finding *finding, const struct target *target, uint32_t times,
                      const atomic_bool *stop, struct replay_result *result, struct error *err)
 {
-    AUTO(subject_close) struct subject subject = { 0 };
-    AUTO(live_engine_close) struct live_engine engine = { 0 };
-    AUTO(live_outcome_free) struct live_outcome outcome = { 0 };
-    struct live_order order = { .plan = &finding->schedule.plan,
-                                .setting = &finding->schedule.setting,
-                                .pace = finding->pace == PACE_SERIAL ? PACE_TURNS : finding->pace,
-                                .timeout_ns = target->timeout_ns ?: DEFAULT_TIMEOUT_NS };
-    if (!target->timeout_ns && finding->kind == FAILURE_HANG)
-        order.timeout_ns = LIVE_SURE_TIMEOUT_NS;
-    if (order.plan->slowdowns.len > RF_LIVE_MAX_SLOWDOWNS)
-        return fail(err, "the live engine takes at most %d slowdowns", RF_LIVE_MAX_SLOWDOWNS);
-    if (!subject_open(&subject, target, &finding->schedule.modules, err) ||
-        !live_engine_open(&engine, &subject, stop, err))
-        return false;
+    AUTO(stage_close) struct stage stage = { 0 };
+    AUTO(finding_free) struct finding todays = { 0 };
+    const struct failure *failure = &stage.outcome.failure;
     *result = (struct replay_result){ .applies = true };
+    if (!stage_open(&stage, finding, target, stop, err) ||
+        (finding->pace == PACE_SERVED && !look_at_server(&stage, finding, result, err)))
+        return false;
+    bool is_renewed = false;
     while (result->tried < times && result->applies) {
-        order.deadline_ns = order.pace == PACE_SERVED ? os_now_ns() + SERVING_NS : 0;
-        if (!live_engine_try(&engine, &order, &outcome, err))
+        stage.order.deadline_ns = finding->pace == PACE_SERVED ? os_now_ns() + SERVING_NS : 0;
+        stage.order.explains = result->was_refitted && !is_renewed && finding->pace != PACE_SERIAL;
+        if (!live_engine_try(&stage.engine, &stage.order, &stage.outcome, err))
             return false;
         if (atomic_load(stop))
             break;
+        bool repeats =
+            is_same(finding, failure) || replay_is_moved_failure(finding, &stage.subject, failure);
+        if (!repeats && !result->was_refitted &&
+            refit_missing_module(&stage.subject, &finding->schedule)) {
+            move_plan(&stage, finding, result);
+            continue;
+        }
         result->tried++;
-        if (is_same(finding, &outcome.failure))
-            result->reproduced++;
-        else
-            say_what_happened(&subject, finding, &outcome, result);
+        result->reproduced += repeats;
+        if (!repeats)
+            say_what_happened(&stage, result);
+        else if (stage.order.explains &&
+                 !live_finding_make(&stage.engine, &stage.order, &(struct blocks){ 0 },
+                                    &stage.outcome, &todays, &is_renewed, err))
+            return false;
     }
+    if (is_renewed)
+        replay_adopt_finding(finding, &todays);
+    else if (result->was_refitted)
+        replay_adopt_schedule(finding, &stage.subject, &stage.setting, &stage.plan);
     return true;
 }

@@ -5,6 +5,6 @@
 
 /* As replay_run(). A server that failed under outside traffic is started with the same slowdowns,
  * and restarted whenever it ends well; each try lasts until it fails, or for a minute. */
-MUST_USE bool live_replay_run(const struct finding *finding, const struct target *target,
-                              uint32_t times, const atomic_bool *stop, struct replay_result *result,
+MUST_USE bool live_replay_run(struct finding *finding, const struct target *target, uint32_t times,
+                              const atomic_bool *stop, struct replay_result *result,
                               struct error *err);

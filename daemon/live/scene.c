@@ -221,25 +221,6 @@ static void explain_hold(struct scene *scene, const sighting_list *chosen, size_
     VEC_PUSH(&scene->run->outcome->story.slowdowns, slowdown);
 }
 
-static void label_site(struct scene *scene, site_id site)
-{
-    VEC_EACH(code, &scene->run->codes) {
-        const struct loaded *loaded = site ? space_module_of(&(*code)->space, site) : NULL;
-        struct site_label *label =
-            loaded ? schedule_label(&scene->run->outcome->story.schedule, site) : NULL;
-        if (!label || label->function || label->file)
-            continue;
-        AUTO(call_stack_free) call_stack stack = { 0 };
-        static const struct rf_live_sighting no_stack;
-        inspector_unwind_registers(
-            info_for(scene, *code), &(struct rf_regs){ .rip = loaded->bias + site_offset(site) },
-            &(struct memory_reader){ (void *)&no_stack, read_sighting }, &stack);
-        label->function = must_strdup(stack.items[0].function);
-        label->file = must_strdup(stack.items[0].file);
-        label->line = stack.items[0].line;
-    }
-}
-
 void scene_tell_story(struct scene *scene)
 {
     struct live_outcome *outcome = scene->run->outcome;
@@ -251,8 +232,4 @@ void scene_tell_story(struct scene *scene)
         VEC_PUSH(&outcome->story.steps, place_of(scene, chosen.items[i]));
     }
     explain_add_last_steps(&outcome->failure, &outcome->story);
-    VEC_EACH(slowdown, &scene->run->order->plan->slowdowns) {
-        label_site(scene, slowdown->at.site);
-        label_site(scene, slowdown->other.site);
-    }
 }

@@ -21,5 +21,5 @@ struct place scene_thread(struct scene *scene, const struct task *task, const ch
 void scene_describe_fault(const struct task *task, struct death *death);
 /* Adds all threads but `known` to the failure. */
 void scene_add_threads(struct scene *scene, const struct task *known);
-/* Fills in the outcome's slowdowns, steps and labels. The failure must have its threads. */
+/* Fills in the outcome's slowdowns and steps. The failure must have its threads. */
 void scene_tell_story(struct scene *scene);
