@@ -154,6 +154,9 @@ static void *supervise(void *context)
     AUTO(ticker_delete) struct ticker ticker = { 0 };
     errand->ok = ticker_create(&ticker, errand->err) && follow(errand->run, &ticker, errand->err);
     errand->run->pacing.ended_stall_ns = pacing_stall_ns(errand->run);
+    const struct live_order *order = errand->run->order;
+    if (errand->ok && order->on_failure && errand->run->outcome->failure.kind != FAILURE_NONE)
+        order->on_failure(order->context, errand->run);
     supervisor_end(&errand->run->supervisor);
     return NULL;
 }

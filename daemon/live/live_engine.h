@@ -30,6 +30,8 @@ struct live_order {
     bool explains;   /* a failure comes with all threads, the holds and the output */
     /* Called many times a second, on the run's own thread. It may change `plan` and return true. */
     bool (*on_tick)(void *context, const struct live_run *run);
+    /* With `explains`: called on that thread after a failure, while all threads are stopped. */
+    void (*on_failure)(void *context, const struct live_run *run);
     void *context;
 };
 

@@ -1,5 +1,7 @@
 #include "daemon/live/pacing.h"
 
+#include "daemon/timing.h"
+
 /* The processor time after which threads that never sleep must share their turn. */
 #define TURN_CPU_NS 5000000
 /* The same for a hold, in a program that is known to spin and in any other. */
@@ -95,12 +97,9 @@ static uint64_t read_new_cpu_ns(struct live_run *run)
 {
     uint64_t new_ns = 0;
     VEC_EACH(process, &run->supervisor.processes) {
-        clockid_t clock;
-        struct timespec used;
-        if (clock_getcpuclockid((*process)->tracee.pid, &clock) != 0 ||
-            clock_gettime(clock, &used) < 0)
+        uint64_t cpu_ns;
+        if (!timing_process_cpu_ns((*process)->tracee.pid, &cpu_ns))
             continue;
-        uint64_t cpu_ns = (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
         new_ns += cpu_ns - MIN(cpu_ns, (*process)->cpu_ns);
         (*process)->cpu_ns = cpu_ns;
     }

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "daemon/timing.h"
+
 #define SECOND_NS 1000000000
 #define LONGEST_WAIT_NS 20000000 /* between looks at `cancel` */
 #define GRACE_NS SECOND_NS
@@ -23,11 +25,6 @@ struct runner {
     bool is_suspending; /* the terminal has told the job to stop */
     bool is_over;
 };
-
-static uint64_t timeval_ns(struct timeval time)
-{
-    return (uint64_t)time.tv_sec * SECOND_NS + (uint64_t)time.tv_usec * 1000;
-}
 
 /* The first observer. */
 static bool take_note(void *context, struct notice *notice, struct error *err)
@@ -49,9 +46,10 @@ static bool take_note(void *context, struct notice *notice, struct error *err)
     if (notice->kind == NOTICE_PROCESS_END) {
         runner->first_pid = 0;
         runner->outcome->status = notice->status;
-        runner->outcome->wall_ns = os_now_ns() - runner->began_ns;
-        runner->outcome->user_ns = timeval_ns(notice->usage->ru_utime);
-        runner->outcome->system_ns = timeval_ns(notice->usage->ru_stime);
+        struct timing used = timing_of_usage(os_now_ns() - runner->began_ns, notice->usage);
+        runner->outcome->wall_ns = used.wall_ns;
+        runner->outcome->user_ns = used.user_ns;
+        runner->outcome->system_ns = used.system_ns;
     }
     if (notice->kind == NOTICE_PROCESS_END && runner->order->is_quiet)
         runner->is_over = true;
@@ -264,6 +262,7 @@ bool runner_check_success(const struct runner_order *order, const struct runner_
     if (WIFSIGNALED(outcome->status))
         return fail(err, "%s was killed by signal %d (%s)%s%s", name, WTERMSIG(outcome->status),
                     strsignal(WTERMSIG(outcome->status)), colon, outcome->last_words);
-    return outcome->status == 0 || fail(err, "%s exited with status %d%s%s", name,
-                                        WEXITSTATUS(outcome->status), colon, outcome->last_words);
+    return outcome->status == 0 || order->target->ok_exit[WEXITSTATUS(outcome->status)] ||
+           fail(err, "%s exited with status %d%s%s", name, WEXITSTATUS(outcome->status), colon,
+                outcome->last_words);
 }

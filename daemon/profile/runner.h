@@ -40,6 +40,7 @@ MUST_USE bool runner_run(const struct runner_order *order, struct runner_outcome
                          struct error *err);
 /* As a shell would give it: the exit code, or 128 and the signal. */
 int runner_exit_code(const struct runner_outcome *outcome);
-/* False, saying how it ended and with its last words, unless it exited with 0. */
+/* False, saying how it ended and with its last words, unless it exited with 0 or with one of the
+ * target's `ok_exit`. */
 MUST_USE bool runner_check_success(const struct runner_order *order,
                                    const struct runner_outcome *outcome, struct error *err);
