@@ -88,10 +88,14 @@ void corpus_standing_free(struct corpus_standing *standing);
 MUST_USE bool corpus_ignore(struct corpus *corpus, const char *id, const char *reason,
                             struct error *err);
 
-/* The schedules kept for `target_key`, in the order given to corpus_replace_schedules().
- * `schedules` is overwritten, and left empty on failure. */
-MUST_USE bool corpus_load_schedules(struct corpus *corpus, const char *target_key,
-                                    schedule_list *schedules, struct error *err);
-/* An empty list does not create the file. */
-MUST_USE bool corpus_replace_schedules(struct corpus *corpus, const char *target_key,
-                                       const schedule_list *schedules, struct error *err);
+/* What a corpus holds after a merge, and how much of that is new. */
+struct corpus_merger {
+    uint64_t findings, new_findings;
+    uint64_t schedules, new_schedules;
+};
+
+/* Adds all but the jobs of the corpora at `paths`, in one transaction, and only if all of them can
+ * be read whole. The result depends neither on their order, nor on how merges are grouped or
+ * repeated. */
+MUST_USE bool corpus_merge(struct corpus *corpus, const char *const *paths, size_t count,
+                           struct corpus_merger *result, struct error *err);

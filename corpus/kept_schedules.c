@@ -1,96 +1,101 @@
-/* The `schedules` table. */
-#include "corpus/transaction.h"
-#include "schedules/schedule_json.h"
-#include "schedules/target.h"
+#include "corpus/kept_schedules.h"
 
-static bool select_schedules(struct transaction *t, const char *target_key,
-                             schedule_list *schedules, struct error *err)
+bool kept_rows_append(const struct corpus *corpus, sqlite3_stmt *row, void *rows, struct error *err)
+{
+    const char *document = transaction_column_text(row, 0);
+    if (strlen(document) != (size_t)sqlite3_column_bytes(row, 0))
+        return fail(err, "corpus %s is damaged: a schedule holds a NUL", corpus->name);
+    VEC_PUSH((kept_rows *)rows,
+             (struct kept_row){ must_strdup(document), sqlite3_column_int64(row, 1) });
+    return true;
+}
+
+void kept_rows_free(kept_rows *rows)
+{
+    VEC_EACH(row, rows)
+        free(row->document);
+    VEC_FREE(rows);
+}
+
+bool kept_schedules_select(struct transaction *t, const char *target_key, kept_rows *rows,
+                           struct error *err)
 {
     static const char sql[] =
-        "SELECT document FROM schedules WHERE target_key = ? ORDER BY position";
+        "SELECT document, " KEPT_STAMP " FROM schedules WHERE target_key = ? ORDER BY position";
     AUTO_STATEMENT sqlite3_stmt *query = transaction_prepare(t, sql, err);
     if (!query)
         return false;
-    sqlite3_bind_text(query, 1, target_key, -1, SQLITE_STATIC);
-    int result = 0;
-    while ((result = sqlite3_step(query)) == SQLITE_ROW) {
-        const char *document = transaction_column_text(query, 0);
-        size_t len = (size_t)sqlite3_column_bytes(query, 0);
-        if (!schedule_from_text(document, len, VEC_PUSH(schedules, (struct schedule){ 0 }), err))
-            return fail_while(err, "corpus %s", t->corpus->name);
-    }
-    return result == SQLITE_DONE || transaction_fail(t, err);
+    transaction_bind_text(query, 1, target_key);
+    return transaction_each_row(t, query, kept_rows_append, rows, err);
 }
 
-bool corpus_load_schedules(struct corpus *corpus, const char *target_key, schedule_list *schedules,
-                           struct error *err)
+static int compare_documents(const void *left, const void *right)
 {
-    *schedules = (schedule_list){ 0 };
-    AUTO_TRANSACTION struct transaction t = { 0 };
-    if (transaction_begin_read(&t, corpus, err) &&
-        (t.is_empty || select_schedules(&t, target_key, schedules, err)))
-        return true;
-    schedule_list_free(schedules);
-    return false;
+    const struct kept_row *a = left, *b = right;
+    return strcmp(a->document, b->document) ?: COMPARE(b->stamp_us, a->stamp_us);
 }
 
-/* Fails on a schedule that could not be read back. */
-static bool write_documents(const schedule_list *schedules, string_list *documents,
-                            struct error *err)
+static int compare_stamps(const void *left, const void *right)
 {
-    VEC_EACH(schedule, schedules) {
-        json_auto_t *json = schedule_to_json(schedule);
-        AUTO(schedule_free) struct schedule read_back = { 0 };
-        if (!schedule_from_json(json, &read_back, err))
+    const struct kept_row *a = left, *b = right;
+    return COMPARE(b->stamp_us, a->stamp_us) ?: strcmp(a->document, b->document);
+}
+
+/* `rows` borrow their documents. */
+static void choose_rows(kept_rows *rows, size_t most)
+{
+    size_t distinct = 0;
+    VEC_SORT(rows, compare_documents);
+    VEC_EACH(row, rows)
+        if (!distinct || strcmp(rows->items[distinct - 1].document, row->document) != 0)
+            rows->items[distinct++] = *row;
+    rows->len = distinct;
+    VEC_SORT(rows, compare_stamps);
+    rows->len = MIN(rows->len, most);
+}
+
+static bool are_equal(const kept_rows *a, const kept_rows *b)
+{
+    for (size_t i = 0; i < MIN(a->len, b->len); i++)
+        if (compare_stamps(&a->items[i], &b->items[i]) != 0)
             return false;
-        VEC_PUSH(documents, json_to_text(json));
-    }
-    return true;
+    return a->len == b->len;
 }
 
-static bool delete_rows(struct transaction *t, const char *target_key, struct error *err)
-{
-    AUTO_STATEMENT sqlite3_stmt *removal =
-        transaction_prepare(t, "DELETE FROM schedules WHERE target_key = ?", err);
-    if (!removal)
-        return false;
-    sqlite3_bind_text(removal, 1, target_key, -1, SQLITE_STATIC);
-    return sqlite3_step(removal) == SQLITE_DONE || transaction_fail(t, err);
-}
-
-static bool insert_rows(struct transaction *t, const char *target_key, const string_list *documents,
-                        struct error *err)
+static bool replace_rows(struct transaction *t, const char *target_key, const kept_rows *rows,
+                         struct error *err)
 {
     static const char sql[] =
-        "INSERT INTO schedules (target_key, position, document) VALUES (?, ?, ?)";
-    AUTO_STATEMENT sqlite3_stmt *insert = transaction_prepare(t, sql, err);
+        "INSERT INTO schedules (target_key, position, document, stamp_us) VALUES (?, ?, ?, ?)";
+    AUTO_STATEMENT sqlite3_stmt *removal =
+        transaction_prepare(t, "DELETE FROM schedules WHERE target_key = ?", err);
+    AUTO_STATEMENT sqlite3_stmt *insert = removal ? transaction_prepare(t, sql, err) : NULL;
     if (!insert)
         return false;
-    sqlite3_bind_text(insert, 1, target_key, -1, SQLITE_STATIC);
-    for (size_t i = 0; i < documents->len; i++) {
-        sqlite3_bind_int64(insert, 2, (sqlite3_int64)i);
-        if (sqlite3_bind_text(insert, 3, documents->items[i], -1, SQLITE_STATIC) != SQLITE_OK ||
-            sqlite3_step(insert) != SQLITE_DONE)
-            return transaction_fail(t, err);
-        sqlite3_reset(insert);
+    transaction_bind_text(removal, 1, target_key);
+    transaction_bind_text(insert, 1, target_key);
+    if (!transaction_run(t, removal, err))
+        return false;
+    for (size_t i = 0; i < rows->len; i++) {
+        transaction_bind_count(insert, 2, i);
+        transaction_bind_text(insert, 3, rows->items[i].document);
+        sqlite3_bind_int64(insert, 4, rows->items[i].stamp_us);
+        if (!transaction_run(t, insert, err))
+            return false;
     }
     return true;
 }
 
-bool corpus_replace_schedules(struct corpus *corpus, const char *target_key,
-                              const schedule_list *schedules, struct error *err)
+bool kept_schedules_add(struct transaction *t, const char *target_key, const kept_rows *rows,
+                        size_t most, struct error *err)
 {
-    AUTO(string_list_free) string_list documents = { 0 };
-    if (!write_documents(schedules, &documents, err))
-        return fail_while(err, "cannot store schedules in %s", corpus->name);
-    if (!documents.len) {
-        AUTO_TRANSACTION struct transaction look = { 0 };
-        if (!transaction_begin_read(&look, corpus, err))
-            return false;
-        if (look.is_empty)
-            return true;
-    }
-    AUTO_TRANSACTION struct transaction t = { 0 };
-    return transaction_begin_write(&t, corpus, err) && delete_rows(&t, target_key, err) &&
-           insert_rows(&t, target_key, &documents, err) && transaction_commit(&t, err);
+    AUTO(kept_rows_free) kept_rows stored = { 0 };
+    AUTO_VEC kept_rows chosen = { 0 };
+    if (!kept_schedules_select(t, target_key, &stored, err))
+        return false;
+    VEC_ASSIGN(&chosen, rows);
+    VEC_EACH(row, &stored)
+        VEC_PUSH(&chosen, *row);
+    choose_rows(&chosen, most);
+    return are_equal(&chosen, &stored) || replace_rows(t, target_key, &chosen, err);
 }

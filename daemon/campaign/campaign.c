@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <stdio.h>
 
+#include "daemon/campaign/checkpoint.h"
 #include "daemon/campaign/seeds.h"
 #include "daemon/campaign/worker.h"
 
@@ -26,6 +27,8 @@ static void hunt_cleanup(struct hunt *hunt)
         map_free(&bug->race);
     VEC_FREE(&hunt->bugs);
     map_free(&hunt->triaged);
+    tried_close(&hunt->tried);
+    schedule_free(&hunt->labelled);
     subject_close(&hunt->subject);
 }
 
@@ -72,6 +75,20 @@ static void sleep_until(struct hunt *hunt, uint64_t time_ns)
     pthread_cond_clockwait(&hunt->ended, &hunt->lock, CLOCK_MONOTONIC, &when);
 }
 
+/* Lets go of the lock meanwhile. */
+static void set_plans_to_save(struct hunt *hunt)
+{
+    AUTO(schedule_list_free) schedule_list kept = { 0 };
+    AUTO_VEC tried_list tried = { 0 };
+    seeds_keep(hunt, &kept);
+    VEC_ASSIGN(&tried, &hunt->tried.digests);
+    pthread_mutex_unlock(&hunt->lock);
+    seeds_label(hunt, &kept);
+    checkpoint_wait(hunt->options->checkpoint);
+    checkpoint_set_plans(hunt->options->checkpoint, &kept, &tried);
+    pthread_mutex_lock(&hunt->lock);
+}
+
 static void watch(struct hunt *hunt, thread_list *threads)
 {
     const struct campaign_options *options = hunt->options;
@@ -90,6 +107,10 @@ static void watch(struct hunt *hunt, thread_list *threads)
             report_ns = now + PROGRESS_NS;
             update_progress(hunt, threads->len);
             listener->on_progress(listener->context, &hunt->progress);
+        }
+        if (hunt->progress.concurrent && checkpoint_is_due(options->checkpoint, listener)) {
+            set_plans_to_save(hunt);
+            checkpoint_begin_save(options->checkpoint, &hunt->progress);
         }
         if (!hunt->has_baseline && !has_warned &&
             (has_warned = hunt_seconds(hunt) > SLOW_FIRST_RUN_S))
@@ -117,9 +138,20 @@ struct setting campaign_first_setting(uint64_t seed)
                              .cpu_features = subject_cpu_features() };
 }
 
+uint64_t campaign_search_seed(const struct campaign_options *options)
+{
+    uint64_t round = options->checkpoint ? checkpoint_record(options->checkpoint)->rounds : 0;
+    return round ? mix_in(options->seed, round) : options->seed;
+}
+
+static bool was_tried(void *hunt, const struct plan *plan)
+{
+    return tried_skips(&((struct hunt *)hunt)->tried, plan);
+}
+
 bool campaign_run(const struct target *target, const struct campaign_options *options,
                   const struct campaign_listener *listener, struct campaign_progress *result,
-                  schedule_list *kept, struct error *err)
+                  struct error *err)
 {
     AUTO(hunt_cleanup)
     struct hunt hunt = {
@@ -129,14 +161,22 @@ bool campaign_run(const struct target *target, const struct campaign_options *op
         .changed = PTHREAD_COND_INITIALIZER,
         .ended = PTHREAD_COND_INITIALIZER,
         .triage_lock = PTHREAD_MUTEX_INITIALIZER,
-        .search = search_new(&(struct search_options){
-            options->seed, target->max_stall_ns, options->max_preemptions, options->strategy,
-            options->shard, options->shards, options->stays_near_seeds }),
         .setting = campaign_first_setting(options->seed),
         .timeout_ns = target->timeout_ns ? MIN(target->timeout_ns, NO_TIMEOUT_NS) : NO_TIMEOUT_NS,
         /* What it prepares is for one run at a time. */
         .needs_one_worker = target->setup,
     };
+    const struct search_record *record =
+        options->checkpoint ? checkpoint_record(options->checkpoint) : &(struct search_record){ 0 };
+    tried_open(&hunt.tried, record->tried.items, record->tried.len, record->rounds);
+    hunt.search = search_new(&(struct search_options){ .seed = campaign_search_seed(options),
+                                                       .max_stall_ns = target->max_stall_ns,
+                                                       .max_preemptions = options->max_preemptions,
+                                                       .strategy = options->strategy,
+                                                       .shard = options->shard,
+                                                       .shards = options->shards,
+                                                       .stays_near = options->stays_near_seeds });
+    search_skip_earlier(hunt.search, (struct memory_of_plans){ was_tried, &hunt });
     AUTO_VEC thread_list threads = { 0 };
     /* Each analysis wants megabytes again, and fresh pages cost more than the work done in them. */
     mallopt(M_MMAP_THRESHOLD, KEPT_MEMORY / 4);
@@ -149,9 +189,12 @@ bool campaign_run(const struct target *target, const struct campaign_options *op
     hunt_end(&hunt);
     VEC_EACH(thread, &threads)
         pthread_join(*thread, NULL);
+    pthread_mutex_lock(&hunt.lock);
+    if (options->checkpoint)
+        set_plans_to_save(&hunt);
     update_progress(&hunt, threads.len);
+    pthread_mutex_unlock(&hunt.lock);
     *result = hunt.progress;
-    seeds_keep(&hunt, kept);
     *err = hunt.error;
     return !hunt.failed;
 }

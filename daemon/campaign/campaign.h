@@ -6,6 +6,9 @@
 
 #include "schedules/finding.h"
 
+struct checkpoint;
+struct known;
+
 struct campaign_options {
     uint32_t workers;
     uint64_t seed;
@@ -18,6 +21,10 @@ struct campaign_options {
     bool stays_near_seeds;      /* most runs vary the seeds, or aim at code close to theirs */
     const schedule_list *seeds; /* kept by an earlier search of this target */
     uint64_t started_ns;        /* os_now_ns() at racefuzz's own start */
+    const string_list *told;    /* ids of findings that count as ignored too, or NULL */
+    /* resume_search() sets these. */
+    struct checkpoint *checkpoint;
+    struct known *known;
 };
 
 /* Why the serial engine could not go on, where the live engine can. */
@@ -43,7 +50,9 @@ struct campaign_progress {
     uint64_t analysis_runs, search_runs;     /* in relocated code, and in the original */
     double analysis_seconds, search_seconds; /* summed over the workers */
     char proof[256];                         /* what a systematic search has shown, or empty */
-    bool is_exhausted;                       /* it ended early, with nothing left to try */
+    uint64_t earlier_runs; /* by the searches of this build that this one resumes */
+    double earlier_seconds;
+    bool is_exhausted; /* it ended early, with nothing left to try */
 };
 
 /* Called on any thread, but never two at once. */
@@ -59,14 +68,15 @@ struct campaign_listener {
     void (*on_note)(void *context, const char *text);
     /* Set, from a signal handler for instance, to end the campaign soon and cleanly. */
     const atomic_bool *stop;
+    coverage_history *coverage; /* the search adds to it, never during a call; may be NULL */
 };
 
-/* False is a set-up error. `result` is filled in either way, and `kept` gets the schedules that
- * added most coverage. */
+/* False is a set-up error. `result` is filled in either way. */
 MUST_USE bool campaign_run(const struct target *target, const struct campaign_options *options,
                            const struct campaign_listener *listener,
-                           struct campaign_progress *result, schedule_list *kept,
-                           struct error *err);
+                           struct campaign_progress *result, struct error *err);
+/* The seed of the search's own choices: another each time that it is resumed. */
+uint64_t campaign_search_seed(const struct campaign_options *options);
 uint32_t campaign_allowed_cpus(void);
 /* What a search's schedules start from. */
 struct setting campaign_first_setting(uint64_t seed);

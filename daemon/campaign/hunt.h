@@ -5,6 +5,7 @@
 
 #include "daemon/campaign/campaign.h"
 #include "daemon/campaign/engine.h"
+#include "daemon/campaign/tried.h"
 #include "schedules/search.h"
 
 /* A finding so far, as far as telling duplicates takes. */
@@ -18,11 +19,13 @@ struct hunt {
     const struct campaign_options *options;
     const struct campaign_listener *listener;
     atomic_bool is_over;
+    struct schedule labelled; /* the watcher's own: only labels, by the catalog's site ids */
 
     pthread_mutex_t lock;
     pthread_cond_t changed; /* for the workers */
     pthread_cond_t ended;   /* for the thread that watches them */
     struct search *search;
+    struct tried tried;
     struct setting setting;
     struct campaign_progress progress;
     uint64_t runs_begun;
@@ -39,11 +42,19 @@ struct hunt {
     VEC(struct known_bug) bugs;
     struct map triaged;
     uint64_t triage_ns;
+    bool has_reported; /* a finding that is not ignored */
 };
 
 static inline double hunt_seconds(const struct hunt *hunt)
 {
     return (double)(os_now_ns() - hunt->options->started_ns) / 1e9;
+}
+
+/* With the lock held. Whether the other workers wait while a failure is looked into, as it will
+ * probably end the search. */
+static inline bool hunt_pauses_for_failures(const struct hunt *hunt)
+{
+    return !hunt->options->keep_going && !hunt->progress.ignored;
 }
 
 /* These take the lock. */

@@ -4,7 +4,8 @@
 #include "corpus/corpus.h"
 #include "daemon/campaign/campaign.h"
 
-/* As campaign_run(), on whichever engine suits. The seeds come from the corpus. */
+/* As campaign_run(), on whichever engine suits. The seeds come from the corpus, and a finding that
+ * it ignores neither ends the search nor counts. */
 MUST_USE bool resume_search(struct corpus *corpus, const struct target *target,
                             const struct campaign_options *options,
                             const struct campaign_listener *listener,
@@ -13,5 +14,4 @@ MUST_USE bool resume_search(struct corpus *corpus, const struct target *target,
  * control. */
 MUST_USE bool resume_on_engines(const struct target *target, const struct campaign_options *options,
                                 const struct campaign_listener *listener,
-                                struct campaign_progress *result, schedule_list *kept,
-                                struct error *err);
+                                struct campaign_progress *result, struct error *err);

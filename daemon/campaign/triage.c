@@ -1,5 +1,6 @@
 #include "daemon/campaign/triage.h"
 
+#include "daemon/campaign/known.h"
 #include "daemon/live/live_finding.h"
 
 /* A failure at a known place may still come from another race. Finding out gets this much time
@@ -62,18 +63,22 @@ static void count_unconfirmed(struct hunt *hunt, const struct failure *failure,
 
 static bool announce(struct hunt *hunt, struct suspicion *suspicion, struct error *err)
 {
+    AUTO(recognition_free)
+    struct recognition recognition = known_recognise(hunt->options->known, &suspicion->finding);
+    bool is_news = recognition_is_news(&recognition);
     /* On real threads the program's ports are real, and so are any files that no overlay covers. */
-    if (!hunt->needs_one_worker && !hunt->subject.target->client &&
+    if (is_news && !hunt->needs_one_worker && !hunt->subject.target->client &&
         !hunt->subject.target->network_host)
         live_finding_give_opinion(&suspicion->finding, &hunt->subject, &suspicion->plan,
                                   hunt->listener->stop);
     VEC_PUSH(&hunt->bugs, (struct known_bug){ suspicion->failure.signature, suspicion->race });
     suspicion->race = (struct map){ 0 };
     pthread_mutex_lock(&hunt->lock);
-    hunt->progress.findings++;
-    bool heard = hunt->listener->on_finding(hunt->listener->context, &suspicion->finding, err);
+    bool heard = recognition_announce(&recognition, &suspicion->finding, hunt->listener,
+                                      &hunt->progress, err);
     pthread_mutex_unlock(&hunt->lock);
-    if (!hunt->options->keep_going)
+    hunt->has_reported |= is_news;
+    if (is_news && !hunt->options->keep_going)
         hunt_end(hunt);
     return heard;
 }
@@ -103,7 +108,7 @@ static bool look_into(struct hunt *hunt, const struct bench *bench, struct suspi
 static void set_paused(struct hunt *hunt, bool paused)
 {
     pthread_mutex_lock(&hunt->lock);
-    hunt->is_paused = paused && !hunt->options->keep_going;
+    hunt->is_paused = paused && hunt_pauses_for_failures(hunt);
     pthread_cond_broadcast(&hunt->changed);
     pthread_mutex_unlock(&hunt->lock);
 }
@@ -115,16 +120,16 @@ bool triage(struct hunt *hunt, const struct bench *bench, struct suspicion *susp
     suspicion->finding.first_seconds = hunt_seconds(hunt);
     pthread_mutex_lock(&hunt->triage_lock);
     bool ok = true;
-    if ((hunt->options->keep_going || !hunt->bugs.len) && is_worth_a_look(hunt, suspicion)) {
+    if ((hunt->options->keep_going || !hunt->has_reported) && is_worth_a_look(hunt, suspicion)) {
         uint64_t began_ns = os_now_ns();
         /* The end of the search's budget is no reason to drop what it has found. */
         bench->engine->cancel = hunt->listener->stop;
         set_paused(hunt, true);
         ok = look_into(hunt, bench, suspicion, err);
-        set_paused(hunt, false);
         bench->engine->cancel = &hunt->is_over;
         hunt->triage_ns += os_now_ns() - began_ns;
     }
+    set_paused(hunt, false);
     pthread_mutex_unlock(&hunt->triage_lock);
     return ok;
 }

@@ -1,5 +1,6 @@
 #include "daemon/campaign/worker.h"
 
+#include "daemon/campaign/chronicle.h"
 #include "daemon/campaign/readout.h"
 #include "daemon/campaign/repeat_check.h"
 #include "daemon/campaign/seeds.h"
@@ -169,6 +170,8 @@ static void finish_job(struct worker *worker, const struct rf_result *result, st
     worker->choices.len = worker->retries = 0;
     if (result && job->walk.logs_choices)
         readout_choices(worker->engine, result, &worker->choices);
+    if (result && !failed && job->wants_analysis && !job->walk.kind)
+        tried_add(&hunt->tried, &job->plan);
     search_learn(hunt->search, job,
                  &(struct outcome){ .work = result ? result->work : 0,
                                     .survey = survey,
@@ -176,11 +179,15 @@ static void finish_job(struct worker *worker, const struct rf_result *result, st
                                     .was_cut = !result || (result->flags & RF_WALK_CUT),
                                     .reached_new_code = result && (result->flags & RF_NEW_CODE),
                                     .failed = failed });
-    if (knowledge->pairs + knowledge->pairs_reversed !=
-        hunt->progress.pairs + hunt->progress.pairs_reversed)
-        hunt->progress.last_new_seconds = hunt_seconds(hunt);
+    bool has_grown = knowledge->pairs + knowledge->pairs_reversed !=
+                     hunt->progress.pairs + hunt->progress.pairs_reversed;
     hunt->progress.pairs = knowledge->pairs;
     hunt->progress.pairs_reversed = knowledge->pairs_reversed;
+    if (has_grown) {
+        hunt->progress.last_new_seconds = hunt_seconds(hunt);
+        chronicle_add_progress(hunt->listener->coverage, &hunt->progress,
+                               hunt->progress.last_new_seconds);
+    }
     if (--worker->count == 0)
         hunt->busy_workers--;
 }
@@ -191,7 +198,7 @@ static void adopt_baseline(struct worker *worker, const struct rf_result *result
     struct hunt *hunt = worker->hunt;
     uint64_t given_ns = hunt->subject.target->timeout_ns;
     hunt->has_baseline = true;
-    seeds_suggest(hunt);
+    seeds_suggest(hunt, result ? result->trace : 0);
     hunt->timeout_ns = worker->timeout_ns = given_ns ? given_ns : MAX(MIN_TIMEOUT_NS, 10 * took_ns);
     hunt->watchdog_ns = MIN(hunt->timeout_ns, MAX(MIN_WATCHDOG_NS, 3 * took_ns));
     if (result)
@@ -293,7 +300,7 @@ static bool conclude(struct worker *worker, const struct rf_result *result, uint
         repeat_check_begin(&worker->check, result, &worker->setting);
     hunt->progress.over_stall += suspicion.failure.is_over_stall;
     hunt->busy_workers++; /* so that nobody gives up while this may yet be a finding */
-    hunt->is_paused |= failed && !hunt->options->keep_going;
+    hunt->is_paused |= failed && hunt_pauses_for_failures(hunt);
     finish_job(worker, result, is_surveyed ? &survey : NULL,
                suspicion.failure.kind != FAILURE_NONE);
     if (is_surveyed)

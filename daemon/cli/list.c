@@ -25,6 +25,9 @@ static void print_entry(struct terminal *out, const struct corpus_entry *entry, 
     terminal_put(out, STYLE_PLAIN, "%s", entry->summary);
     if (entry->file && entry->line)
         terminal_put(out, STYLE_PLAIN, " (%s:%u)", basename(entry->file), entry->line);
+    if (entry->ignored_for)
+        terminal_put(out, STYLE_FAINT, "  [ignored%s%s]", *entry->ignored_for ? ": " : "",
+                     entry->ignored_for);
     terminal_newline(out);
 }
 
@@ -55,6 +58,10 @@ static json_t *entry_to_json(const struct corpus_entry *entry)
     json_object_set_new(json, "times_found", json_integer((json_int_t)entry->times_found));
     json_object_set_new(json, "first_found", json_integer(entry->first_found_s));
     json_object_set_new(json, "last_found", json_integer(entry->last_found_s));
+    json_object_set_new(json, "ignored", json_boolean(entry->ignored_for));
+    json_object_set_new(
+        json, "ignored_reason",
+        json_text(entry->ignored_for && *entry->ignored_for ? entry->ignored_for : NULL));
     return json;
 }
 

@@ -63,6 +63,8 @@ static void print_verdict(struct terminal *out, const struct campaign_progress *
     if (progress->findings > 0)
         terminal_put(out, STYLE_BAD, "%u finding%s", progress->findings,
                      text_plural(progress->findings));
+    else if (progress->concurrent && progress->ignored > 0)
+        terminal_put(out, STYLE_GOOD, "no new failure found");
     else if (progress->concurrent)
         terminal_put(out, STYLE_GOOD, "no failure found");
     else
@@ -120,6 +122,14 @@ void progress_print_summary(struct terminal *out, const struct campaign_progress
                       progress->runs && progress->threads < 2
                           ? "the program never had a second thread or a timer"
                           : "the search ended before the first run did");
+    if (progress->earlier_runs > 0)
+        terminal_line(out, STYLE_PLAIN,
+                      "resumed from the corpus: %s runs and %s on this build in all",
+                      text_count(progress->earlier_runs + progress->runs).text,
+                      text_seconds(progress->earlier_seconds + progress->seconds).text);
+    if (progress->ignored > 0)
+        terminal_line(out, STYLE_WARNING, "%u ignored finding%s met", progress->ignored,
+                      text_plural(progress->ignored));
     print_set_aside(out, progress->unconfirmed, "not seen again in a fresh process");
     print_set_aside(out, progress->over_stall, "a thread was held for longer than --max-stall");
     if (*progress->proof || progress->is_exhausted)
@@ -132,6 +142,9 @@ json_t *progress_to_json(const struct campaign_progress *progress)
     json_t *json = json_object();
     json_object_set_new(json, "runs", json_count(progress->runs));
     json_object_set_new(json, "seconds", json_real(progress->seconds));
+    json_object_set_new(json, "earlier_runs", json_count(progress->earlier_runs));
+    json_object_set_new(json, "earlier_seconds", json_real(progress->earlier_seconds));
+    json_object_set_new(json, "ignored_count", json_count(progress->ignored));
     json_object_set_new(json, "workers", json_count(progress->workers));
     json_object_set_new(json, "threads", json_count(progress->threads));
     json_object_set_new(json, "concurrent", json_boolean(progress->concurrent));

@@ -11,10 +11,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "corpus/searches.h"
 #include "schedules/schedule_json.h"
 #include "tests/unit/samples.h"
 
 #define AUTO_CORPUS AUTO(corpus_cleanup)
+#define SEARCH_NAMED(key) ((struct search_name){ key, key, "", "build" })
 #define IN_NEW_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, remove_folder)
 
 static int enter_folder(void **state)
@@ -164,9 +166,8 @@ static void file_appears_at_the_first_write_and_alone(void **state)
     assert_null(corpus_open("db", CORPUS_READ, &err));
     assert_error_says(&err, "corpus db does not exist");
     AUTO_CORPUS struct corpus *corpus = must_open("db", CORPUS_WRITE);
-    schedule_list none;
-    assert_ok(corpus_load_schedules(corpus, "key", &none, &err), err);
-    assert_ok(corpus_replace_schedules(corpus, "key", &none, &err), err);
+    struct search_record none;
+    assert_ok(corpus_load_search(corpus, &SEARCH_NAMED("key"), &none, &err), err);
     assert_int_equal(folder_digest(), 0);
     AUTO(finding_free) struct finding finding = sample_finding("9c41e2a0", "aa", 1);
     for (int round = 0; round < 2; round++) {
@@ -237,13 +238,13 @@ static void shorter_schedule_gives_way_when_it_may_be_stale(void **state)
 static void assert_kept(struct corpus *corpus, const char *key, uint64_t first_seed, size_t count)
 {
     struct error err;
-    AUTO(schedule_list_free) schedule_list loaded = { 0 };
-    assert_ok(corpus_load_schedules(corpus, key, &loaded, &err), err);
-    assert_int_equal(loaded.len, count);
+    AUTO(search_record_free) struct search_record loaded = { 0 };
+    assert_ok(corpus_load_search(corpus, &SEARCH_NAMED(key), &loaded, &err), err);
+    assert_int_equal(loaded.schedules.len, count);
     for (size_t i = 0; i < count; i++) {
         AUTO(schedule_free) struct schedule expected = sample_schedule(first_seed + i);
         json_auto_t *want = schedule_to_json(&expected);
-        json_auto_t *got = schedule_to_json(&loaded.items[i]);
+        json_auto_t *got = schedule_to_json(&loaded.schedules.items[i]);
         assert_true(json_equal(want, got));
     }
 }
@@ -251,24 +252,25 @@ static void assert_kept(struct corpus *corpus, const char *key, uint64_t first_s
 static bool keep(struct corpus *corpus, const char *key, uint64_t first_seed, size_t count,
                  struct error *err)
 {
-    AUTO(schedule_list_free) schedule_list schedules = { 0 };
+    AUTO(search_record_free) struct search_record record = { 0 };
     for (size_t i = 0; i < count; i++)
-        VEC_PUSH(&schedules, sample_schedule(first_seed + i));
-    return corpus_replace_schedules(corpus, key, &schedules, err);
+        VEC_PUSH(&record.schedules, sample_schedule(first_seed + i));
+    return corpus_save_search(corpus, &SEARCH_NAMED(key), &record, 0, 0, err);
 }
 
-static void kept_schedules_are_replaced_by_key(void **state)
+static void newest_schedules_of_each_key_are_kept(void **state)
 {
     (void)state;
     struct error err;
     AUTO_CORPUS struct corpus *corpus = must_open("db", CORPUS_WRITE);
-    assert_ok(keep(corpus, "a", 0, 20, &err), err);
+    assert_ok(keep(corpus, "a", 50, 20, &err), err);
     assert_ok(keep(corpus, "b", 100, 3, &err), err);
-    assert_kept(corpus, "a", 0, 20);
-    assert_ok(keep(corpus, "a", 50, 2, &err), err);
-    assert_kept(corpus, "a", 50, 2);
+    assert_kept(corpus, "a", 50, 20);
+    assert_ok(keep(corpus, "a", 40, 15, &err), err);
     assert_ok(keep(corpus, "a", 0, 0, &err), err);
-    assert_kept(corpus, "a", 0, 0);
+    assert_kept(corpus, "a", 40, 30);
+    assert_ok(keep(corpus, "a", 0, 40, &err), err);
+    assert_kept(corpus, "a", 0, SEARCH_SCHEDULES_KEPT);
     assert_kept(corpus, "b", 100, 3);
 }
 
@@ -430,7 +432,8 @@ static void writer_killed_in_mid_commit_is_undone(void **state)
     struct error err;
     AUTO_CORPUS struct corpus *corpus = must_open("db", CORPUS_WRITE);
     for (size_t count = 0; count < 2; count++) {
-        assert_ok(keep(corpus, "a", 0, count, &err), err);
+        if (count)
+            assert_ok(keep(corpus, "a", 0, count, &err), err);
         assert_false(succeeded(IN_CHILD(overflow(corpus, SIG_DFL))));
         assert_true(file_size("db-journal") > 0);
         AUTO_CORPUS struct corpus *reader = must_open("db", CORPUS_READ);
@@ -446,7 +449,7 @@ int main(void)
         IN_NEW_FOLDER(findings_load_by_id_prefix_or_recency),
         IN_NEW_FOLDER(repeated_id_keeps_one_row_and_becomes_the_latest),
         IN_NEW_FOLDER(shorter_schedule_gives_way_when_it_may_be_stale),
-        IN_NEW_FOLDER(kept_schedules_are_replaced_by_key),
+        IN_NEW_FOLDER(newest_schedules_of_each_key_are_kept),
         IN_NEW_FOLDER(special_looking_names_are_plain_files),
         IN_NEW_FOLDER(empty_file_counts_as_new),
         IN_NEW_FOLDER(other_files_are_refused_untouched),

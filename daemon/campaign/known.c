@@ -1,0 +1,183 @@
+#include "daemon/campaign/known.h"
+
+#include <unistd.h>
+
+#include "daemon/campaign/diagnose.h"
+#include "schedules/likeness.h"
+#include "schedules/secrets.h"
+
+/* Lower is nearer. From ALIKE up, it grows with how differently the lines lie. */
+enum { SAME_ID, SAME_PLACE, ALIKE };
+#define UNRELATED UINT64_MAX
+
+static const struct frame *failing_frame(const struct finding *finding)
+{
+    return finding->threads.len ? call_stack_own_frame(&finding->threads.items[0].stack) : NULL;
+}
+
+static uint64_t hash_function(const struct place *place)
+{
+    const struct frame *frame = call_stack_own_frame(&place->stack);
+    return frame && frame->function ? mix_bytes(0, frame->function, strlen(frame->function))
+                                    : diagnose_hash_place(&place->stack);
+}
+
+/* The "`store[5]`" of "writes `store[5]`", and whatever follows it. */
+static const char *location_of(const struct explained_slowdown *slowdown)
+{
+    const char *detail = slowdown->was_overtaken ? slowdown->overtaken_by.detail : NULL;
+    return detail ? strchr(detail, '`') : NULL;
+}
+
+/* As within one search: on the same location or between the same functions. One that needs no
+ * slowdown stands for every way of getting there. */
+static bool is_same_race(const struct finding *stored, const struct finding *found)
+{
+    VEC_EACH(a, &stored->slowdowns)
+        VEC_EACH(b, &found->slowdowns)
+            if (hash_function(&a->held) + hash_function(&a->overtaken_by) ==
+                    hash_function(&b->held) + hash_function(&b->overtaken_by) ||
+                (location_of(a) && location_of(b) && strcmp(location_of(a), location_of(b)) == 0))
+                return true;
+    return !stored->slowdowns.len || !found->slowdowns.len;
+}
+
+/* Whether the failing code is known to be unchanged, so that another signature is another failure.
+ */
+static bool has_same_code(const struct known *known, const struct finding *stored,
+                          const struct finding *found)
+{
+    const struct frame *frame = failing_frame(stored);
+    const char *program = basename(stored->target.path);
+    const char *name = frame && frame->module && !frame->runtime ? frame->module : program;
+    VEC_EACH(module, &stored->schedule.modules) {
+        if (strcmp(module->name, name) != 0)
+            continue;
+        VEC_EACH(other, &found->schedule.modules)
+            if (strcmp(module->identity, other->identity) == 0)
+                return true;
+        return strcmp(module->identity, known->build) == 0;
+    }
+    return false;
+}
+
+/* Without symbols all crashes look alike, so the holds must be in code that has not changed. */
+static bool can_be_compared(const struct finding *stored, const struct finding *found)
+{
+    const struct frame *a = failing_frame(stored), *b = failing_frame(found);
+    if (!(a && !a->function) && !(b && !b->function))
+        return true;
+    VEC_EACH(label, &stored->schedule.labels)
+        VEC_EACH(other, &found->schedule.labels)
+            if (label->landmark.code && label->landmark.code == other->landmark.code)
+                return true;
+    return false;
+}
+
+static long first_number(const char *text)
+{
+    return strtol(text + strcspn(text, "0123456789"), NULL, 10);
+}
+
+/* From the first hold to the failure, which an edit elsewhere leaves as it is. */
+static int64_t lines_to_failure(const struct finding *finding)
+{
+    const struct frame *failing = failing_frame(finding);
+    const struct frame *held = finding->slowdowns.len
+                                   ? call_stack_own_frame(&finding->slowdowns.items[0].held.stack)
+                                   : NULL;
+    return (int64_t)(failing ? failing->line : 0) - (held ? held->line : 0);
+}
+
+static uint64_t id_key(const char *id)
+{
+    return strtoul(id, NULL, 16) + 1;
+}
+
+static uint64_t distance(const struct known *known, const struct finding *stored,
+                         const struct finding *found)
+{
+    if (strcmp(stored->id, found->id) == 0)
+        return SAME_ID;
+    /* Signatures compare only within one engine. */
+    bool is_same_engine = (stored->pace == PACE_SERIAL) == (found->pace == PACE_SERIAL);
+    if (is_same_engine && stored->signature == found->signature)
+        return is_same_race(stored, found) ? SAME_PLACE : UNRELATED;
+    uint64_t taken_by = map_get(&known->signatures, id_key(stored->id));
+    if ((taken_by && taken_by != (found->signature | 1)) ||
+        (is_same_engine && has_same_code(known, stored, found)) ||
+        !can_be_compared(stored, found) ||
+        (found->kind == FAILURE_EXIT &&
+         first_number(stored->summary) != first_number(found->summary)) ||
+        !(likeness_of_bug(stored, found) ||
+          (is_same_race(stored, found) &&
+           likeness_of_failure(stored, found->kind, found->summary, found->threads.items))))
+        return UNRELATED;
+    return ALIKE + (uint64_t)llabs(lines_to_failure(stored) - lines_to_failure(found));
+}
+
+char *known_ignored_for(const struct known *known, const char *id)
+{
+    for (size_t i = 0; known->told && i < known->told->len; i++)
+        if (strcmp(known->told->items[i], id) == 0)
+            return must_strdup("");
+    struct corpus_standing standing;
+    struct error unread;
+    return corpus_look_up(known->corpus, id, &standing, &unread) ? standing.ignored_for : NULL;
+}
+
+static void take_stored_id(const struct known *known, const finding_list *stored,
+                           struct finding *finding)
+{
+    AUTO_FREE char *summary = must_strdup(finding->summary);
+    secrets_mask_text(&summary, &finding->target, environ);
+    struct finding as_stored = *finding; /* shallow */
+    as_stored.summary = summary;
+    uint64_t least = UNRELATED;
+    VEC_EACH(other, stored) {
+        uint64_t apart = distance(known, other, &as_stored);
+        if (apart < least)
+            memcpy(finding->id, other->id, sizeof finding->id);
+        least = MIN(least, apart);
+    }
+}
+
+struct recognition known_recognise(struct known *known, struct finding *finding)
+{
+    AUTO(corpus_findings_free) finding_list stored = { 0 };
+    struct error unread; /* storing the finding will say what is wrong, and still show it */
+    if (!known || !corpus_load_findings_in(known->corpus, basename(finding->target.path), SIZE_MAX,
+                                           &stored, &unread))
+        return (struct recognition){ 0 };
+    take_stored_id(known, &stored, finding);
+    uint64_t *signature = map_slot(&known->signatures, id_key(finding->id));
+    bool is_repeat = *signature;
+    *signature = finding->signature | 1;
+    return (struct recognition){ known_ignored_for(known, finding->id), is_repeat };
+}
+
+bool recognition_announce(const struct recognition *recognition, const struct finding *finding,
+                          const struct campaign_listener *listener,
+                          struct campaign_progress *progress, struct error *err)
+{
+    if (recognition->is_repeat)
+        return true;
+    if (!recognition->ignored_for) {
+        progress->findings++;
+        return listener->on_finding(listener->context, finding, err);
+    }
+    progress->ignored++;
+    if (listener->on_ignored)
+        listener->on_ignored(listener->context, finding, recognition->ignored_for);
+    return true;
+}
+
+void recognition_free(struct recognition *recognition)
+{
+    free(TAKE_PTR(recognition->ignored_for));
+}
+
+void known_free(struct known *known)
+{
+    map_free(&known->signatures);
+}
