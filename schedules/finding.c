@@ -22,6 +22,13 @@ enum failure_kind failure_kind_named(const char *name)
     return FAILURE_NONE;
 }
 
+const char *span_state_name(enum span_state state)
+{
+    static const char *const names[SPAN_STATE_COUNT] = { "running", "waiting", "blocked", "held" };
+    assert(state < SPAN_STATE_COUNT);
+    return names[state];
+}
+
 bool finding_id_is_valid(const char *text)
 {
     size_t digits = strspn(text, "0123456789abcdef");

@@ -93,6 +93,7 @@ struct finding {
 const char *failure_kind_name(enum failure_kind kind);
 /* FAILURE_NONE if no failure has this name. */
 enum failure_kind failure_kind_named(const char *name);
+const char *span_state_name(enum span_state state);
 /* Whether `text` is eight lower-case hex digits. */
 bool finding_id_is_valid(const char *text);
 /* The innermost frame of the program's own code, else the innermost frame, else NULL. */

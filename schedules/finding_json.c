@@ -10,7 +10,6 @@
 #define MAX_ENTRIES (1 << 20)
 
 static const char *const pace_names[PACE_COUNT] = { "serial", "turns", "free", "served" };
-static const char *const span_names[SPAN_STATE_COUNT] = { "running", "waiting", "blocked", "held" };
 
 static json_t *frame_to_json(const struct frame *frame)
 {
@@ -84,7 +83,7 @@ static json_t *spans_to_json(const struct finding *finding)
     json_t *json = json_array();
     VEC_EACH(span, &finding->spans)
         json_push(json, json_pack("{ss ss so so}", "thread", thread_name_of(span->thread).text,
-                                  "state", span_names[span->state], "start_ns",
+                                  "state", span_state_name(span->state), "start_ns",
                                   json_count(span->start_ns), "end_ns", json_count(span->end_ns)));
     return json;
 }
@@ -194,7 +193,7 @@ static bool read_span(const json_t *json, struct finding *finding, struct error 
         !json_get_u64(json, "start_ns", REQUIRED, &span->start_ns, err) ||
         !json_get_u64(json, "end_ns", REQUIRED, &span->end_ns, err))
         return false;
-    while (strcmp(state, span_names[span->state]) != 0)
+    while (strcmp(state, span_state_name(span->state)) != 0)
         if (++span->state == SPAN_STATE_COUNT)
             return fail(err, "\"%s\" is not a state", excerpt_of(state).text);
     return span->start_ns <= span->end_ns || fail(err, "it ends before it starts");

@@ -6,7 +6,7 @@
 #include "schedules/base/excerpt.h"
 
 #define MAX_IDENTITY_DIGITS 1024
-#define SITE_KEYS "module", "offset", "function", "file", "line"
+#define SITE_KEYS "module", "offset", "function", "file", "line", "landmark"
 
 static const char *const until_names[] = {
     [UNTIL_IDLE] = "idle",
@@ -39,6 +39,18 @@ static json_t *module_reference(const module_table *modules, uint32_t index)
     return json_count(index);
 }
 
+static json_t *landmark_to_json(const struct landmark *landmark)
+{
+    json_t *json = json_object();
+    json_put(json, "symbol", json_bytes(landmark->symbol));
+    json_put(json, "size", json_count(landmark->size));
+    json_put(json, "index", json_count(landmark->index));
+    json_put(json, "first_line", json_count(landmark->first_line));
+    json_put(json, "code", json_hex(landmark->code));
+    json_put(json, "nearby", json_hex(landmark->nearby));
+    return json;
+}
+
 static void put_site(json_t *json, const struct schedule *schedule, site_id site)
 {
     if (!site)
@@ -52,6 +64,8 @@ static void put_site(json_t *json, const struct schedule *schedule, site_id site
     json_put(json, "file", json_bytes(label->file));
     if (label->line)
         json_put(json, "line", json_count(label->line));
+    if (label->landmark.size)
+        json_put(json, "landmark", landmark_to_json(&label->landmark));
 }
 
 static json_t *point_to_json(const struct schedule *schedule, struct point point)
@@ -155,6 +169,22 @@ static bool read_module_reference(const json_t *json, const module_table *module
     return *index < modules->len || fail(err, "there is no module %" PRIu32, *index);
 }
 
+static bool read_landmark(const json_t *site, struct landmark *landmark, struct error *err)
+{
+    const json_t *json = NULL;
+    if (!json_get(site, "landmark", OPTIONAL, JSON_OBJECT, &json, err))
+        return false;
+    if (!json || landmark->size || landmark->symbol)
+        return true;
+    return (json_get_bytes(json, "symbol", OPTIONAL, &landmark->symbol, err) &&
+            json_get_u32(json, "size", REQUIRED, &landmark->size, err) &&
+            json_get_u32(json, "index", REQUIRED, &landmark->index, err) &&
+            json_get_u32(json, "first_line", OPTIONAL, &landmark->first_line, err) &&
+            json_get_u64(json, "code", REQUIRED, &landmark->code, err) &&
+            json_get_u64(json, "nearby", REQUIRED, &landmark->nearby, err)) ||
+           fail_while(err, "landmark");
+}
+
 /* Where several mentions of a site give a field, the first counts. */
 static bool read_label(const json_t *json, struct site_label *label, struct error *err)
 {
@@ -171,7 +201,7 @@ static bool read_label(const json_t *json, struct site_label *label, struct erro
         label->file = TAKE_PTR(file);
     if (!label->line)
         label->line = line;
-    return true;
+    return read_landmark(json, &label->landmark, err);
 }
 
 static bool read_site(const json_t *json, struct schedule *schedule, site_id *site,

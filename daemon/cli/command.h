@@ -44,6 +44,13 @@ extern const struct command run_command, replay_command, list_command, show_comm
 /* NULL past the last. */
 const struct command *command_row(size_t index);
 MUST_USE const struct command *command_find(const char *name, struct error *err);
+/* The corpus that a hint must name, or NULL for the default one. */
+static inline const char *command_corpus_hint(const struct invocation *call)
+{
+    const char *corpus = call->options->corpus;
+    return strcmp(corpus, OPTIONS_DEFAULT_CORPUS) != 0 ? corpus : NULL;
+}
+
 /* Prints the command line that replays finding `id`. */
 void command_print_replay_hint(const struct invocation *call, const char *id);
 /* The finding that the command line names, or else the latest. */

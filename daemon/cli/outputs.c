@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "daemon/report/formats.h"
+
 struct output_row {
     const char *option;
     size_t offset;         /* of the path in struct options */
@@ -11,13 +13,11 @@ struct output_row {
 
 #define OPTION(name) .option = #name, .offset = offsetof(struct options, name)
 
-result_writer json_report_write;
-
 static const struct output_row rows[] = {
     { OPTION(json), .writer = json_report_write },
-    { OPTION(junit) },
-    { OPTION(sarif) },
-    { OPTION(html) },
+    { OPTION(junit), .writer = junit_report_write },
+    { OPTION(sarif), .writer = sarif_report_write },
+    { OPTION(html), .writer = html_report_write },
     { OPTION(output) },
     { OPTION(core), .is_private = true }, /* it holds the environment, and all else in memory */
     { OPTION(folded) },
@@ -38,6 +38,13 @@ bool outputs_spare(const struct outputs *outputs, const char *path, const char *
             return fail(err, "--%s %s would overwrite %s", file->option, file->path, what);
     }
     return true;
+}
+
+bool outputs_spare_target(const struct outputs *outputs, const struct target *target,
+                          struct error *err)
+{
+    return outputs_spare(outputs, target->path, "the program", err) &&
+           outputs_spare(outputs, target->stdin_path, "the --stdin file", err);
 }
 
 static bool spare_inputs(const struct outputs *outputs, const struct options *options,

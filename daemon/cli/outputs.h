@@ -18,6 +18,9 @@ bool outputs_take_stdout(const struct outputs *outputs);
  * for the error, as in "the program". */
 MUST_USE bool outputs_spare(const struct outputs *outputs, const char *path, const char *what,
                             struct error *err);
+/* The same for the program and the input of `target`. */
+MUST_USE bool outputs_spare_target(const struct outputs *outputs, const struct target *target,
+                                   struct error *err);
 /* Writes `result` in every format that was asked for. One that fails does not stop the others. */
 MUST_USE bool outputs_write_reports(struct outputs *outputs, const struct result *result,
                                     struct error *err);

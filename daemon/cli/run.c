@@ -1,17 +1,18 @@
+#include "daemon/campaign/chronicle.h"
 #include "daemon/campaign/resume.h"
 #include "daemon/cli/command.h"
 #include "daemon/cli/program.h"
 #include "daemon/cli/signals.h"
-
+#include "daemon/report/location.h"
 #include "daemon/report/progress.h"
 #include "daemon/report/report.h"
-#include "schedules/finding_json.h"
 
 /* What the campaign's listener works with. */
 struct audience {
     const struct invocation *call;
     struct corpus *corpus;
-    json_t *findings;
+    struct result *result;
+    coverage_history *coverage;
     struct progress_line line;
 };
 
@@ -19,8 +20,12 @@ static bool on_finding(void *context, const struct finding *finding, struct erro
 {
     struct audience *audience = context;
     struct terminal *report = audience->call->report;
-    bool stored = corpus_add_finding(audience->corpus, finding, err);
-    json_array_append_new(audience->findings, finding_to_json(finding));
+    AUTO(corpus_standing_free) struct corpus_standing before = { 0 };
+    bool stored = corpus_look_up(audience->corpus, finding->id, &before, err) &&
+                  corpus_add_finding(audience->corpus, finding, err);
+    enum standing standing = before.is_stored ? STANDING_KNOWN : STANDING_NEW;
+    if (!result_add(audience->result, finding, standing, NULL, err))
+        return false;
 
     progress_line_clear(&audience->line);
     report_finding(report, finding);
@@ -30,6 +35,20 @@ static bool on_finding(void *context, const struct finding *finding, struct erro
         terminal_newline(report);
     terminal_flush(report);
     return stored || fail_while(err, "finding %s was not stored", finding->id);
+}
+
+static void on_ignored(void *context, const struct finding *finding, const char *reason)
+{
+    struct audience *audience = context;
+    AUTO_FREE char *headline = location_headline(finding);
+    struct error err;
+    progress_line_clear(&audience->line);
+    terminal_line(audience->call->status, STYLE_FAINT, "ignored %s %s: %s",
+                  failure_kind_name(finding->kind), finding->id, headline);
+    if (!result_add(audience->result, finding, STANDING_IGNORED, *reason ? reason : NULL, &err))
+        terminal_line(audience->call->status, STYLE_WARNING, "note: no report has it: %s",
+                      err.text);
+    terminal_flush(audience->call->status);
 }
 
 static void on_progress(void *context, const struct campaign_progress *progress)
@@ -66,51 +85,55 @@ static bool search(struct audience *audience, const struct target *target,
     struct campaign_listener listener = {
         .context = audience,
         .on_finding = on_finding,
+        .on_ignored = on_ignored,
         .on_progress = on_progress,
         .on_note = on_note,
         .stop = signals_catch_stop(),
+        .coverage = audience->coverage,
     };
     bool searched = resume_search(audience->corpus, target, &campaign, &listener, result, err);
     progress_line_clear(&audience->line);
+    chronicle_add_progress(audience->coverage, result, result->seconds);
     return searched;
-}
-
-static bool write_json(const struct audience *audience, const struct campaign_progress *result,
-                       struct error *err)
-{
-    json_auto_t *json = json_pack("{ss}", "engine", result->is_live ? "live" : "serial");
-    json_object_update_new(json, progress_to_json(result));
-    json_object_set(json, "findings", audience->findings);
-    return json_file_write(audience->call->json, json, err);
 }
 
 static bool carry_out(const struct invocation *call, enum exit_status *status, struct error *err)
 {
     AUTO(target_free) struct target target = { 0 };
-    if (!program_from_options(&target, call->options, err))
+    if (!program_from_options(&target, call->options, err) ||
+        !outputs_spare_target(call->outputs, &target, err))
         return false;
     const char *path = call->options->corpus;
     AUTO(corpus_cleanup) struct corpus *corpus = corpus_open(path, CORPUS_WRITE, err);
     if (!corpus)
         return false;
 
-    json_auto_t *findings = json_array();
-    struct audience audience = { call, corpus, findings, { .terminal = call->status } };
-    struct campaign_progress result = { 0 };
-    bool searched = search(&audience, &target, &result, err);
-    bool found = json_array_size(findings) > 0;
+    struct campaign_progress progress = { 0 };
+    AUTO_VEC coverage_history coverage = { 0 };
+    AUTO(result_free)
+    struct result result = {
+        .command = "run",
+        .corpus = command_corpus_hint(call),
+        .target = &target,
+        .progress = &progress,
+        .coverage = &coverage,
+    };
+    struct audience audience = { call, corpus, &result, &coverage, { .terminal = call->status } };
+    bool searched = search(&audience, &target, &progress, err);
+    bool found = result_count_failures(&result) > 0;
     if (!searched && !found)
         return false;
 
     /* What was found before an error is still a result, but that error is the one to tell. */
     struct error later;
-    bool written = write_json(&audience, &result, searched ? err : &later);
+    result.error = searched ? NULL : err->text;
+    bool written = outputs_write_reports(call->outputs, &result, searched ? err : &later);
     if (!found || call->options->keep_going)
-        progress_print_summary(call->report, &result);
+        progress_print_summary(call->report, &progress);
     if (found)
         *status = STATUS_FINDING;
     else
-        *status = result.concurrent ? STATUS_CLEAN : STATUS_UNTESTED;
+        *status = result_is_untested(&result) ? STATUS_UNTESTED : STATUS_CLEAN;
     return searched && written;
 }
 

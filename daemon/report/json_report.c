@@ -1,19 +1,7 @@
 /* A result as JSON. docs/racefuzz.schema.json describes it. */
+#include "daemon/report/formats.h"
 #include "daemon/report/progress.h"
-#include "daemon/report/result.h"
 #include "schedules/finding_json.h"
-
-static json_t *entry_to_json(const struct result_entry *entry)
-{
-    json_t *json = finding_to_json(&entry->finding);
-    json_put(json, "standing", json_text(standing_key(entry->standing)));
-    json_put(json, "remark", json_text(entry->remark));
-    if (entry->runs) {
-        json_put(json, "runs", json_count(entry->runs));
-        json_put(json, "seconds", json_real(entry->seconds));
-    }
-    return json;
-}
 
 static json_t *result_to_json(const struct result *result)
 {
@@ -25,9 +13,12 @@ static json_t *result_to_json(const struct result *result)
         json_object_update_new(json, progress_to_json(result->progress));
     }
     VEC_EACH(entry, &result->entries)
-        json_push(entry->standing == STANDING_IGNORED ? ignored : findings, entry_to_json(entry));
+        json_push(entry->standing == STANDING_IGNORED ? ignored : findings,
+                  result_entry_to_json(entry));
     json_put(json, "findings", findings);
     json_put(json, "ignored", ignored);
+    if (result->coverage)
+        json_put(json, "coverage", coverage_to_json(result->coverage));
     return json;
 }
 

@@ -10,12 +10,8 @@
 #define SANITIZER_OUTPUT_LINES 80 /* its report is the explanation */
 #define MAX_OUTPUT_WIDTH 400
 
-static void print_headline(struct terminal *out, const struct finding *finding)
+void report_figures(struct terminal *out, const struct finding *finding)
 {
-    AUTO_FREE char *headline = location_headline(finding);
-    terminal_put(out, STYLE_BAD, "%s %s:", failure_kind_name(finding->kind), finding->id);
-    terminal_line(out, STYLE_STRONG, " %s", headline);
-
     terminal_put(out, STYLE_PLAIN, "found in run %s after %s; ",
                  text_count(finding->first_run).text, text_seconds(finding->first_seconds).text);
     size_t slowdowns = MAX(finding->slowdowns.len, finding->schedule.plan.slowdowns.len);
@@ -60,7 +56,10 @@ static void print_output(struct terminal *out, const char *output, unsigned max_
 
 void report_finding(struct terminal *out, const struct finding *finding)
 {
-    print_headline(out, finding);
+    AUTO_FREE char *headline = location_headline(finding);
+    terminal_put(out, STYLE_BAD, "%s %s:", failure_kind_name(finding->kind), finding->id);
+    terminal_line(out, STYLE_STRONG, " %s", headline);
+    report_figures(out, finding);
     steps_print(out, finding);
     stacks_print(out, finding);
     source_print(out, finding);
@@ -95,13 +94,21 @@ static void print_setting(struct terminal *out, const char *label, const char *v
     terminal_newline(out);
 }
 
-void report_target(struct terminal *out, const struct target *target)
+char *report_command_line(const struct target *target)
 {
-    put_word(out, "command: ", target->path);
+    struct transcript transcript;
+    struct terminal *out = transcript_open(&transcript);
+    put_word(out, "", target->path);
     for (size_t i = 1; i < target->argv.len; i++)
         put_word(out, " ", target->argv.items[i]);
     put_word(out, " < ", target->stdin_path);
-    terminal_newline(out);
+    return transcript_close(&transcript);
+}
+
+void report_target(struct terminal *out, const struct target *target)
+{
+    AUTO_FREE char *command = report_command_line(target);
+    terminal_line(out, STYLE_PLAIN, "command: %s", command);
     print_setting(out, "     in: ", target->directory);
     print_setting(out, " client: ", target->client);
     print_setting(out, "network: ", target->network_host ? "host" : NULL);
@@ -109,4 +116,18 @@ void report_target(struct terminal *out, const struct target *target)
         print_setting(out, "    env: ", *variable);
     print_setting(out, "  setup: ", target->setup);
     print_setting(out, "  check: ", target->check);
+}
+
+void report_target_to_share(struct terminal *out, const struct target *target)
+{
+    AUTO(target_free) struct target shared = { 0 };
+    target_copy(&shared, target);
+    VEC_EACH(variable, &shared.env) {
+        AUTO_FREE char *name = must_format("%.*s", (int)strcspn(*variable, "="), *variable);
+        if (!target_env_is_stored(name)) {
+            free(*variable);
+            *variable = must_format("%s=...", name);
+        }
+    }
+    report_target(out, &shared);
 }

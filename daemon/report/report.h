@@ -6,9 +6,15 @@
 
 /* The headline, the steps, the stacks, the source lines and the end of the program's output. */
 void report_finding(struct terminal *out, const struct finding *finding);
+/* One line: when it was found, with how many slowdowns, and how well it replays. */
+void report_figures(struct terminal *out, const struct finding *finding);
 /* The command that replays finding `id`, fit to paste into a shell. `racefuzz` is the name by which
  * this program was called; `corpus` is NULL for the default one. */
 void report_replay_command(struct terminal *out, const char *racefuzz, const char *corpus,
                            const char *id);
+/* The program, its arguments and its input as a line for a shell, for free(). */
+char *report_command_line(const struct target *target);
 /* All that running `target` would execute, with its directory and stored environment. */
 void report_target(struct terminal *out, const struct target *target);
+/* The same less the values given with --env, for a report that others will read. */
+void report_target_to_share(struct terminal *out, const struct target *target);

@@ -47,7 +47,18 @@ MUST_USE struct result_entry *result_add(struct result *result, const struct fin
                                          struct error *err);
 /* Of the entries that should fail a CI job. */
 size_t result_count_failures(const struct result *result);
+/* These are for free(). The first is the summary of a search as the terminal got it, or a count of
+ * the entries by standing. */
+char *result_summary(const struct result *result);
+char *result_replay_command(const struct result *result, const struct finding *finding);
+/* Whether the command had nothing to test. */
+bool result_is_untested(const struct result *result);
 void result_free(struct result *result);
+
+/* The remark with its standing: "ignored: a known bug", "not seen in 900 runs". For free(). */
+char *result_entry_verdict(const struct result_entry *entry);
+/* The finding, with what the entry adds. */
+json_t *result_entry_to_json(const struct result_entry *entry);
 
 /* "still_fails" */
 const char *standing_key(enum standing standing);

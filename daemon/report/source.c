@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "daemon/os.h"
+#include "daemon/report/source_access.h"
 #include "daemon/report/text.h"
 
 #define MAX_MARKS 8
@@ -56,10 +57,8 @@ static struct marks marks_of(const struct finding *finding)
     return marks;
 }
 
-static char *read_source(const char *directory, const char *file, size_t *len)
+static char *read_bytes(const char *path, size_t *len)
 {
-    AUTO_FREE char *path =
-        file[0] == '/' || !directory ? must_strdup(file) : must_format("%s/%s", directory, file);
     /* Merely opening a device can act on it, so look first. */
     struct stat status;
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
@@ -74,48 +73,71 @@ static char *read_source(const char *directory, const char *file, size_t *len)
     return bytes;
 }
 
-static void print_line(struct terminal *out, uint32_t number, bool marked, const char *bytes,
-                       size_t len)
-{
-    AUTO_FREE char *line = text_from_line(bytes, MIN(len, MAX_LINE_BYTES));
-    AUTO_FREE char *shown = text_clip(line, MAX(out->columns, GUTTER + MIN_LINE_WIDTH) - GUTTER);
-    terminal_line(out, marked ? STYLE_PLAIN : STYLE_FAINT, "  %c %5u |%s%s", marked ? '>' : ' ',
-                  number, *shown ? " " : "", shown);
-}
-
-static void print_file(struct terminal *out, const struct marks *marks, const char *directory,
-                       const char *file)
+static void read_lines(struct source_file *file, const struct marks *marks, uint32_t context)
 {
     size_t len = 0;
-    AUTO_FREE char *bytes = read_source(directory, file, &len);
-    uint32_t last_shown = 0;
+    AUTO_FREE char *bytes = read_bytes(file->path, &len);
     for (size_t at = 0, number = 1; at < len; number++) {
         const char *line = bytes + at, *newline = memchr(line, '\n', len - at);
         size_t line_len = newline ? (size_t)(newline - line) : len - at;
         at += line_len + 1;
-        uint32_t away = distance(marks, file, number);
-        if (away > CONTEXT_LINES)
-            continue;
-        if (last_shown == 0) {
-            terminal_newline(out);
-            terminal_line(out, STYLE_STRONG, "  %s", file);
-        } else if (number > last_shown + 1) {
-            terminal_line(out, STYLE_FAINT, "      ...");
-        }
-        print_line(out, number, away == 0, line, line_len);
-        last_shown = number;
+        uint32_t away = distance(marks, file->name, number);
+        if (away <= context)
+            VEC_PUSH(&file->lines,
+                     (struct source_line){ number, away == 0,
+                                           text_from_line(line, MIN(line_len, MAX_LINE_BYTES)) });
     }
+}
+
+source_list source_read(const struct finding *finding, uint32_t context)
+{
+    source_list files = { 0 };
+    struct marks marks = marks_of(finding);
+    for (size_t i = 0; i < marks.len; i++) {
+        struct source_file file = { .name = marks.frames[i]->file };
+        size_t first = 0;
+        while (strcmp(marks.frames[first]->file, file.name) != 0)
+            first++;
+        file.path = first == i ? source_access_path(finding, marks.frames[i]) : NULL;
+        if (file.path)
+            read_lines(&file, &marks, context);
+        if (file.lines.len)
+            VEC_PUSH(&files, file);
+        else
+            free(file.path);
+    }
+    return files;
+}
+
+void source_list_free(source_list *files)
+{
+    VEC_EACH(file, files) {
+        VEC_EACH(line, &file->lines)
+            free(line->text);
+        VEC_FREE(&file->lines);
+        free(file->path);
+    }
+    VEC_FREE(files);
+}
+
+static void print_line(struct terminal *out, const struct source_line *line)
+{
+    size_t room = MAX(out->columns, GUTTER + MIN_LINE_WIDTH) - GUTTER;
+    AUTO_FREE char *shown = text_clip(line->text, room);
+    terminal_line(out, line->is_marked ? STYLE_PLAIN : STYLE_FAINT, "  %c %5u |%s%s",
+                  line->is_marked ? '>' : ' ', line->number, *shown ? " " : "", shown);
 }
 
 void source_print(struct terminal *out, const struct finding *finding)
 {
-    struct marks marks = marks_of(finding);
-    for (size_t i = 0; i < marks.len; i++) {
-        const char *file = marks.frames[i]->file;
-        size_t first = 0;
-        while (strcmp(marks.frames[first]->file, file) != 0)
-            first++;
-        if (first == i)
-            print_file(out, &marks, finding->target.directory, file);
+    AUTO(source_list_free) source_list files = source_read(finding, CONTEXT_LINES);
+    VEC_EACH(file, &files) {
+        terminal_newline(out);
+        terminal_line(out, STYLE_STRONG, "  %s", file->path);
+        VEC_EACH(line, &file->lines) {
+            if (line > file->lines.items && line->number > line[-1].number + 1)
+                terminal_line(out, STYLE_FAINT, "      ...");
+            print_line(out, line);
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 #include "daemon/report/location.h"
 #include "daemon/report/text.h"
+#include "schedules/base/map.h"
 #include "schedules/thread_name.h"
 
 #define MAX_NAMES 6        /* threads named on one line */
@@ -15,27 +16,62 @@ static bool same_text(const char *a, const char *b)
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
-/* As a reader sees them: two instructions of one line are the same. */
-static bool same_frame(const struct frame *a, const struct frame *b)
+static uint64_t hash_text(uint64_t hash, const char *text)
 {
-    return a->line == b->line && (a->line || a->offset == b->offset) &&
-           same_text(a->function, b->function) && same_text(a->file, b->file) &&
-           same_text(a->module, b->module);
+    return text ? mix_bytes(hash, text, strlen(text)) : mix_in(hash, 0);
 }
 
-static bool same_stack(const struct place *a, const struct place *b)
+/* As a reader sees it: two instructions of one line are the same. */
+static uint64_t hash_frame(const struct frame *frame)
 {
-    if (a->stack.len != b->stack.len)
-        return false;
-    for (size_t i = 0; i < a->stack.len; i++)
-        if (!same_frame(&a->stack.items[i], &b->stack.items[i]))
-            return false;
-    return true;
+    uint64_t hash = mix_in(frame->line, frame->line ? 0 : frame->offset);
+    return hash_text(hash_text(hash_text(hash, frame->function), frame->file), frame->module);
 }
 
-static bool twins(const struct place *a, const struct place *b)
+static int compare_crowds(const void *left, const void *right)
 {
-    return same_text(a->state, b->state) && same_text(a->detail, b->detail) && same_stack(a, b);
+    const struct crowd *a = left, *b = right;
+    return COMPARE(a->stack, b->stack) ?: COMPARE(a->place, b->place);
+}
+
+crowd_list stacks_crowds(const struct finding *finding)
+{
+    crowd_list crowds = { 0 };
+    AUTO(map_free) struct map stacks = { 0 };
+    AUTO(map_free) struct map twins = { 0 };
+    VEC_EACH(place, &finding->threads) {
+        uint64_t hash = 0;
+        VEC_EACH(frame, &place->stack)
+            hash = mix_in(hash, hash_frame(frame));
+        uint64_t *stack = map_slot(&stacks, hash | 1);
+        uint64_t *number =
+            map_slot(&twins, hash_text(hash_text(hash, place->state), place->detail) | 1);
+        *stack = *stack ?: stacks.len;
+        if (!*number) {
+            VEC_PUSH(&crowds, (struct crowd){ .place = place, .stack = *stack });
+            *number = crowds.len;
+        }
+        VEC_PUSH(&crowds.items[*number - 1].threads, place->thread);
+    }
+    VEC_SORT(&crowds, compare_crowds);
+    return crowds;
+}
+
+void crowd_list_free(crowd_list *crowds)
+{
+    VEC_EACH(crowd, crowds)
+        VEC_FREE(&crowd->threads);
+    VEC_FREE(crowds);
+}
+
+char *crowd_names(const struct crowd *crowd)
+{
+    char names[MAX_NAMES * (sizeof(struct thread_name) + 2)] = "", *end = names;
+    size_t count = crowd->threads.len;
+    for (size_t i = 0; i < MIN(count, MAX_NAMES); i++)
+        end = stpcpy(stpcpy(end, i ? ", " : ""), thread_name_of(crowd->threads.items[i]).text);
+    return count > MAX_NAMES ? must_format("%s and %zu more", names, count - MAX_NAMES)
+                             : must_strdup(names);
 }
 
 /* The runtime's start-up frames, outside the program's outermost one, say nothing. */
@@ -48,6 +84,33 @@ static size_t frames_worth_showing(const call_stack *stack)
             outermost_own = i + 1;
     }
     return outermost_own ?: stack->len;
+}
+
+stack_rows stacks_fold(const call_stack *stack)
+{
+    stack_rows rows = { 0 };
+    const struct frame *frames = stack->items;
+    size_t len = frames_worth_showing(stack), at = 0;
+    for (size_t lines = 0; at < len && lines < MAX_FRAME_LINES; lines++) {
+        size_t runtime = 0, repeats = 1;
+        while (at + runtime < len && frames[at + runtime].runtime)
+            runtime++;
+        while (at + repeats < len && hash_frame(&frames[at]) == hash_frame(&frames[at + repeats]))
+            repeats++;
+        VEC_PUSH(&rows, (struct stack_row){ .frame = &frames[at] });
+        if (runtime > MAX_RUNTIME_RUN && runtime < len) {
+            VEC_PUSH(&rows, (struct stack_row){ NULL, runtime - 2, "runtime" });
+            at += runtime - 1;
+        } else if (repeats > 2) {
+            VEC_PUSH(&rows, (struct stack_row){ NULL, repeats - 1, "identical" });
+            at += repeats;
+        } else {
+            at++;
+        }
+    }
+    if (at < len)
+        VEC_PUSH(&rows, (struct stack_row){ NULL, len - at, "more" });
+    return rows;
 }
 
 static void print_frame(struct terminal *out, const struct frame *frame)
@@ -67,70 +130,36 @@ static void print_frame(struct terminal *out, const struct frame *frame)
     terminal_line(out, style, "%s (%s%s)", function, location, note);
 }
 
-static void print_fold(struct terminal *out, size_t count, const char *kind)
-{
-    terminal_line(out, STYLE_FAINT, "%*s... %zu %s frame%s", FRAME_INDENT, "", count, kind,
-                  text_plural(count));
-}
-
 static void print_stack(struct terminal *out, const call_stack *stack)
 {
-    const struct frame *frames = stack->items;
-    size_t len = frames_worth_showing(stack), at = 0;
-    for (size_t lines = 0; at < len && lines < MAX_FRAME_LINES; lines++) {
-        size_t runtime = 0, repeats = 1;
-        while (at + runtime < len && frames[at + runtime].runtime)
-            runtime++;
-        while (at + repeats < len && same_frame(&frames[at], &frames[at + repeats]))
-            repeats++;
-        print_frame(out, &frames[at]);
-        if (runtime > MAX_RUNTIME_RUN && runtime < len) {
-            print_fold(out, runtime - 2, "runtime");
-            at += runtime - 1;
-        } else if (repeats > 2) {
-            print_fold(out, repeats - 1, "identical");
-            at += repeats;
-        } else {
-            at++;
-        }
+    AUTO_VEC stack_rows rows = stacks_fold(stack);
+    VEC_EACH(row, &rows) {
+        if (row->frame)
+            print_frame(out, row->frame);
+        else
+            terminal_line(out, STYLE_FAINT, "%*s... %zu %s frame%s", FRAME_INDENT, "", row->folded,
+                          row->kind, text_plural(row->folded));
     }
-    if (at < len)
-        print_fold(out, len - at, "more");
 }
 
-/* One line for threads[0] and its twins among the rest, which are marked as shown. */
-static void print_twins(struct terminal *out, const struct place *threads, bool *shown, size_t len)
+static void print_crowd(struct terminal *out, const struct crowd *crowd)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < len; i++) {
-        if (!twins(threads, &threads[i]))
-            continue;
-        shown[i] = true;
-        if (count++ < MAX_NAMES)
-            terminal_put(out, STYLE_STRONG, "%s%s", i ? ", " : "  ",
-                         thread_name_of(threads[i].thread).text);
-    }
-    if (count > MAX_NAMES)
-        terminal_put(out, STYLE_STRONG, " and %zu more", count - MAX_NAMES);
-    if (threads->state)
-        terminal_put(out, STYLE_PLAIN, " %s", threads->state);
-    if (threads->detail)
-        terminal_put(out, STYLE_PLAIN, ": %s", threads->detail);
+    AUTO_FREE char *names = crowd_names(crowd);
+    terminal_put(out, STYLE_STRONG, "  %s", names);
+    if (crowd->place->state)
+        terminal_put(out, STYLE_PLAIN, " %s", crowd->place->state);
+    if (crowd->place->detail)
+        terminal_put(out, STYLE_PLAIN, ": %s", crowd->place->detail);
     terminal_newline(out);
 }
 
 void stacks_print(struct terminal *out, const struct finding *finding)
 {
-    const struct place *threads = finding->threads.items;
-    size_t len = finding->threads.len;
-    AUTO_FREE bool *shown = must_alloc(len, sizeof *shown);
-    for (size_t first = 0; first < len; first++) {
-        if (shown[first])
-            continue;
+    AUTO(crowd_list_free) crowd_list crowds = stacks_crowds(finding);
+    for (size_t first = 0, next = 0; first < crowds.len; first = next) {
         terminal_newline(out);
-        for (size_t i = first; i < len; i++)
-            if (!shown[i] && same_stack(&threads[first], &threads[i]))
-                print_twins(out, threads + i, shown + i, len - i);
-        print_stack(out, &threads[first].stack);
+        while (next < crowds.len && crowds.items[next].stack == crowds.items[first].stack)
+            print_crowd(out, &crowds.items[next++]);
+        print_stack(out, &crowds.items[first].place->stack);
     }
 }

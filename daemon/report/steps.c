@@ -2,11 +2,14 @@
 
 #include "daemon/report/location.h"
 #include "daemon/report/text.h"
+#include "schedules/base/map.h"
 #include "schedules/thread_name.h"
 
 #define MARGIN 2
 #define GAP 2
+#define MAX_STUCK_STEPS 3
 #define MAX_TITLE 28
+#define MAX_LOCATION 300
 #define MIN_PITCH 20 /* columns closer than this no longer read as columns */
 
 struct row {
@@ -24,6 +27,7 @@ struct column {
 struct table {
     VEC(struct row) rows;
     VEC(struct column) columns;
+    struct map column_of; /* 1 + its index, by thread */
     size_t location_width, title_width;
 };
 
@@ -35,46 +39,77 @@ static void table_free(struct table *table)
         free(column->title);
     VEC_FREE(&table->rows);
     VEC_FREE(&table->columns);
+    map_free(&table->column_of);
 }
 
-/* The thread's name and its start routine: the outermost frame that is the program's own. */
-static char *title_of(const struct place *place)
+/* The last steps repeat where the failing thread, or each of those that are stuck, stands. */
+static void mark_failure(step_list *steps, const struct finding *finding)
+{
+    bool is_stuck = finding->kind == FAILURE_DEADLOCK || finding->kind == FAILURE_HANG;
+    size_t failing = MIN(finding->threads.len, is_stuck ? MAX_STUCK_STEPS : 1);
+    for (size_t i = 0; i < failing; i++) {
+        const struct place *thread = &finding->threads.items[i];
+        AUTO_FREE char *end = location_of_place(thread);
+        for (size_t back = 1; back <= MIN(failing, steps->len); back++) {
+            struct step *step = &steps->items[steps->len - back];
+            AUTO_FREE char *location = location_of_place(step->place);
+            step->is_failure |= !step->is_hold && step->place->thread == thread->thread &&
+                                strcmp(location, end) == 0;
+        }
+    }
+}
+
+step_list steps_of(const struct finding *finding)
+{
+    step_list steps = { 0 };
+    VEC_EACH(place, &finding->steps) {
+        const char *detail = place->detail ?: "runs";
+        VEC_PUSH(&steps,
+                 (struct step){ place, detail, .is_hold = strncmp(detail, "held", 4) == 0 });
+    }
+    mark_failure(&steps, finding);
+    if (steps.len > 0)
+        return steps;
+    VEC_EACH(slowdown, &finding->slowdowns) {
+        const struct place *held = &slowdown->held, *other = &slowdown->overtaken_by;
+        VEC_PUSH(&steps, (struct step){ held, held->detail ?: "held", .is_hold = true });
+        if (slowdown->was_overtaken)
+            VEC_PUSH(&steps, (struct step){ other, .detail = other->detail ?: "runs meanwhile" });
+    }
+    return steps;
+}
+
+const char *steps_routine(const struct place *place)
 {
     const char *routine = NULL;
     VEC_EACH(frame, &place->stack)
         if (!frame->runtime && frame->function && strcmp(frame->function, "_start") != 0)
             routine = frame->function;
+    return routine;
+}
+
+static char *title_of(const struct place *place)
+{
+    const char *routine = steps_routine(place);
     struct thread_name name = thread_name_of(place->thread);
     AUTO_FREE char *title = must_format("%s %s", name.text, routine ? routine : "");
     return routine ? text_clip(title, MAX_TITLE) : must_strdup(name.text);
 }
 
-static void add_row(struct table *table, const struct place *place, const char *default_detail)
+static void add_row(struct table *table, const struct step *step)
 {
-    size_t column = 0;
-    while (column < table->columns.len && table->columns.items[column].thread != place->thread)
-        column++;
-    if (column == table->columns.len) {
+    const struct place *place = step->place;
+    uint64_t *number = map_slot(&table->column_of, mix64(place->thread) | 1);
+    if (!*number) {
         char *title = title_of(place);
         VEC_PUSH(&table->columns, (struct column){ .thread = place->thread, .title = title });
         table->title_width = MAX(table->title_width, text_width(title));
+        *number = table->columns.len;
     }
-    struct row row = { column, location_of_place(place), place->detail ?: default_detail };
+    struct row row = { *number - 1, location_of_place(place), step->detail };
     VEC_PUSH(&table->rows, row);
-    table->location_width = MAX(table->location_width, text_width(row.location));
-}
-
-static void add_rows(struct table *table, const struct finding *finding)
-{
-    VEC_EACH(step, &finding->steps)
-        add_row(table, step, "runs");
-    if (finding->steps.len > 0)
-        return;
-    VEC_EACH(slowdown, &finding->slowdowns) {
-        add_row(table, &slowdown->held, "held");
-        if (slowdown->was_overtaken)
-            add_row(table, &slowdown->overtaken_by, "runs meanwhile");
-    }
+    /* One long name must not widen every row. */
+    table->location_width = MAX(table->location_width, MIN(text_width(row.location), MAX_LOCATION));
 }
 
 static bool fits_with_pitch(struct table *table, size_t max_pitch, size_t columns)
@@ -137,7 +172,9 @@ static void print_list(struct terminal *out, const struct table *table)
 void steps_print(struct terminal *out, const struct finding *finding)
 {
     AUTO(table_free) struct table table = { 0 };
-    add_rows(&table, finding);
+    AUTO_VEC step_list steps = steps_of(finding);
+    VEC_EACH(step, &steps)
+        add_row(&table, step);
     if (table.rows.len == 0)
         return;
     terminal_newline(out);

@@ -1,5 +1,6 @@
 #include "daemon/report/terminal.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
@@ -28,6 +29,20 @@ struct terminal terminal_of(FILE *file)
     terminal.colour = terminal.interactive && !(no_colour && *no_colour);
     terminal_measure(&terminal);
     return terminal;
+}
+
+struct terminal *transcript_open(struct transcript *transcript)
+{
+    FILE *file = open_memstream(&transcript->text, &transcript->len);
+    assert(file); /* lack of memory is fatal everywhere */
+    transcript->terminal = (struct terminal){ .file = file, .columns = DEFAULT_COLUMNS };
+    return &transcript->terminal;
+}
+
+char *transcript_close(struct transcript *transcript)
+{
+    fclose(transcript->terminal.file);
+    return transcript->text;
 }
 
 void terminal_measure(struct terminal *terminal)

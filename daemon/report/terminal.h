@@ -17,6 +17,17 @@ struct terminal {
 
 /* Honours NO_COLOR, TERM=dumb and, where `file` has no width of its own, COLUMNS. */
 struct terminal terminal_of(FILE *file);
+/* A terminal whose text is kept, for a report file to quote. It must not move once opened. */
+struct transcript {
+    struct terminal terminal;
+    char *text;
+    size_t len;
+};
+
+struct terminal *transcript_open(struct transcript *transcript);
+/* All that was printed, for free(). */
+char *transcript_close(struct transcript *transcript);
+
 /* Notices a resized window. */
 void terminal_measure(struct terminal *terminal);
 

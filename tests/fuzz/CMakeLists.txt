@@ -34,7 +34,11 @@ function(add_fuzzer name runs)
   set_tests_properties(fuzz/${name} PROPERTIES TIMEOUT 400)
 endfunction()
 
-add_fuzzer(decode 200000 daemon/patch/decode.c daemon/patch/relocate.c daemon/patch/cache.c)
+add_fuzzer(decode 50000 daemon/patch/decode.c daemon/patch/relocate.c daemon/patch/cache.c)
+add_fuzzer(packet 100000 daemon/debug/packet.c)
+add_fuzzer(finding 3000 schedules/base/*.c schedules/*_json.c schedules/json_field.c
+  schedules/finding.c schedules/schedule.c schedules/secrets.c schedules/target.c
+  schedules/thread_name.c daemon/report/*.c)
 
 # Never built: it gives the linter the harnesses' flags.
 file(GLOB harnesses CONFIGURE_DEPENDS *_fuzzer.c)

@@ -182,6 +182,7 @@ static void source_lines_come_from_disk(void **state)
 {
     AUTO_FINDING finding = crash_in("unit/report_test.c", __LINE__);
     finding.target.directory = must_strdup(TEST_SOURCE_DIR);
+    finding.is_firsthand = true;
     const char *marked = strstr(report_of(*state, &finding), "\n  >");
     assert_non_null(marked);
     assert_contains(marked, "report_test.c\", __LINE__);\n");
@@ -194,6 +195,7 @@ static void a_pipe_is_not_read_as_source(void **state)
     AUTO_FREE char *pipe = must_format("%s/pipe.c", folder);
     assert_int_equal(mkfifo(pipe, 0600), 0);
     AUTO_FINDING finding = crash_in(pipe, 1);
+    finding.is_firsthand = true;
     const char *report = report_of(*state, &finding);
     unlink(pipe);
     rmdir(folder);
