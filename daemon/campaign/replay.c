@@ -5,6 +5,7 @@
 #include "daemon/campaign/readout.h"
 #include "daemon/campaign/refit.h"
 #include "schedules/likeness.h"
+#include "schedules/secrets.h"
 
 #define DEFAULT_TIMEOUT_NS 60000000000
 #define CHOOSING_NS 5000000000
@@ -47,10 +48,12 @@ bool replay_is_moved_failure(const struct finding *finding, const struct subject
                              const struct failure *failure)
 {
     const struct schedule *schedule = &finding->schedule;
+    AUTO_FREE char *summary = must_strdup(failure->summary);
+    secrets_mask_text(&summary, subject->target, environ);
     /* In the very same build, another line is another failure. */
     return (refit_missing_module(subject, schedule) || !names_program(schedule, subject)) &&
            failure_counts(failure) &&
-           likeness_of_failure(finding, failure->kind, failure->summary,
+           likeness_of_failure(finding, failure->kind, summary,
                                failure->threads.len ? failure->threads.items : NULL);
 }
 
@@ -63,8 +66,16 @@ void replay_adopt_schedule(struct finding *finding, const struct subject *subjec
     finding->schedule = todays;
 }
 
+void replay_mask_result(struct replay_result *result, const struct target *target)
+{
+    AUTO_FREE char *text = must_strdup(result->why_not.text);
+    secrets_mask_text(&text, target, environ);
+    error_set(&result->why_not, "%s", text);
+}
+
 void replay_adopt_finding(struct finding *finding, struct finding *todays)
 {
+    secrets_mask_finding(todays, environ);
     memcpy(todays->id, finding->id, sizeof todays->id);
     todays->first_run = finding->first_run;
     todays->first_seconds = finding->first_seconds;

@@ -28,5 +28,7 @@ bool replay_is_moved_failure(const struct finding *finding, const struct subject
 /* `plan` and `setting` have the subject's site ids. */
 void replay_adopt_schedule(struct finding *finding, const struct subject *subject,
                            const struct setting *setting, const struct plan *plan);
+/* `why_not` may quote the program, so this hides the environment's values in it. */
+void replay_mask_result(struct replay_result *result, const struct target *target);
 /* `todays` is the same bug in today's build, and is used up. */
 void replay_adopt_finding(struct finding *finding, struct finding *todays);

@@ -1,59 +1,13 @@
 #include "daemon/campaign/replay.h"
 
-#include <unistd.h>
-
-#include "daemon/binary/image.h"
 #include "daemon/cli/command.h"
-#include "daemon/cli/program.h"
 #include "daemon/cli/signals.h"
+#include "daemon/cli/stored_target.h"
 #include "daemon/live/live_replay.h"
+#include "daemon/report/exchange.h"
 #include "daemon/report/report.h"
 #include "schedules/finding_json.h"
 #include "schedules/json_field.h"
-
-static bool locate_program(struct target *target, char *const *moved, struct error *err)
-{
-    if (!moved && access(target->path, F_OK) < 0)
-        return fail(err, "%s is gone; say where it is now with '-- PROGRAM'", target->path);
-    if (!moved)
-        return image_check_program(target->path, err);
-    if (!program_set_path(target, moved[0], err))
-        return false;
-    /* New arguments are meant from here; stored ones from the stored directory. */
-    if (moved[1] || target->argv.len == 0) {
-        program_set_arguments(target, moved);
-        return program_use_current_directory(target, err);
-    }
-    free(target->argv.items[0]);
-    target->argv.items[0] = must_strdup(target->path);
-    return true;
-}
-
-/* A schedule may count arrivals inside getenv(), so a variable keeps its place. The values of those
- * stored only by name come from our own environment. */
-static void override_variable(struct target *target, const char *variable)
-{
-    size_t name_len = strcspn(variable, "=");
-    VEC_EACH(name, &target->env_names)
-        if (strlen(*name) == name_len && strncmp(*name, variable, name_len) == 0 &&
-            setenv(*name, variable + name_len + 1, true) == 0)
-            return;
-    program_set_variable(target, variable);
-}
-
-static bool adapt_target(struct target *target, const struct options *options, struct error *err)
-{
-    if (!locate_program(target, options->program, err))
-        return false;
-    if (access(target->directory, X_OK) < 0 && !program_use_current_directory(target, err))
-        return false;
-    const char *input = options->stdin_path ?: target->stdin_path;
-    if (input && !program_set_stdin(target, input, err))
-        return false;
-    VEC_EACH(variable, &options->env)
-        override_variable(target, *variable);
-    return true;
-}
 
 static void print_outcome(struct terminal *out, const struct finding *finding,
                           const struct replay_result *result)
@@ -76,44 +30,82 @@ static void print_outcome(struct terminal *out, const struct finding *finding,
     terminal_newline(out);
 }
 
-static json_t *outcome_to_json(const struct finding *finding, const struct replay_result *result)
+static bool write_reports(const struct invocation *call, const struct finding *finding,
+                          const struct replay_result *outcome, bool is_live, struct error *err)
 {
-    const char *why_not = result->why_not.text;
-    return json_pack("{sI sI sb so so}", "tried", (json_int_t)result->tried, "reproduced",
-                     (json_int_t)result->reproduced, "applies", result->applies, "why_not",
-                     json_text(*why_not ? why_not : NULL), "finding", finding_to_json(finding));
+    const char *why_not = outcome->why_not.text;
+    json_auto_t *json =
+        json_pack("{sI sI sb sb so so ss}", "tried", (json_int_t)outcome->tried, "reproduced",
+                  (json_int_t)outcome->reproduced, "applies", outcome->applies, "rebuilt",
+                  outcome->was_refitted, "why_not", json_text(*why_not ? why_not : NULL), "finding",
+                  finding_to_json(finding), "engine", is_live ? "live" : "serial");
+    AUTO(result_free)
+    struct result result = { .command = "replay",
+                             .corpus = command_corpus_hint(call),
+                             .json = json };
+    AUTO_FREE char *remark = must_format("reproduced %u/%u%s%s", outcome->reproduced,
+                                         outcome->tried, *why_not ? "; " : "", why_not);
+    enum standing standing = outcome->reproduced ? STANDING_STILL_FAILS
+                             : outcome->applies  ? STANDING_NOT_SEEN
+                                                 : STANDING_NO_LONGER_APPLIES;
+    return result_add(&result, finding, standing, remark, err) &&
+           outputs_write_reports(call->outputs, &result, err);
+}
+
+/* An id is hex digits, so any other word is a file. */
+static bool load_finding(const struct invocation *call, struct finding *finding, struct error *err)
+{
+    const char *word = call->options->id;
+    if (!word ||
+        (!word[strspn(word, "0123456789abcdefABCDEF")] && strlen(word) < sizeof finding->id) ||
+        (!strpbrk(word, "./") && strcmp(word, "-") != 0 && access(word, F_OK) < 0))
+        return command_load_finding(call, finding, err);
+    AUTO(corpus_findings_free) finding_list findings = { 0 };
+    if (!outputs_spare(call->outputs, word, "the finding", err) ||
+        !exchange_read(word, &findings, err))
+        return false;
+    if (findings.len != 1)
+        return fail(err, "%s has %zu findings; import it, and replay one by its ID", word,
+                    findings.len);
+    *finding = findings.items[--findings.len];
+    return true;
+}
+
+static void announce(struct terminal *out, const struct finding *finding,
+                     const struct target *target, bool is_live)
+{
+    terminal_line(out, STYLE_STRONG, "replaying %s", finding->id);
+    report_target(out, target);
+    terminal_newline(out);
+    if (is_live && finding->pace == PACE_SERVED)
+        terminal_line(out, STYLE_WARNING,
+                      "note: it failed under outside traffic; send that again now");
+    terminal_flush(out);
 }
 
 static bool carry_out(const struct invocation *call, enum exit_status *status, struct error *err)
 {
     const struct options *options = call->options;
     AUTO(finding_free) struct finding finding = { 0 };
-    if (!command_load_finding(call, &finding, err))
-        return false;
     AUTO(target_free) struct target target = { 0 };
-    target_copy(&target, &finding.target);
-    if (!adapt_target(&target, options, err))
+    if (!load_finding(call, &finding, err) ||
+        !stored_target_adapt(&target, &finding.target, options->program, options, err) ||
+        !outputs_spare(call->outputs, target.path, "the program", err))
         return false;
-
-    terminal_line(call->status, STYLE_STRONG, "replaying %s", finding.id);
-    report_target(call->status, &target);
-    terminal_newline(call->status);
-    terminal_flush(call->status);
-    struct replay_result result = { 0 };
     bool is_live =
         options->engine ? strcmp(options->engine, "live") == 0 : finding.pace != PACE_SERIAL;
-    if (is_live && finding.pace == PACE_SERVED) {
-        terminal_line(call->status, STYLE_WARNING,
-                      "note: it failed under outside traffic; send that again now");
-        terminal_flush(call->status);
-    }
+    announce(call->status, &finding, &target, is_live);
+    struct replay_result result = { 0 };
     if (!(is_live ? live_replay_run : replay_run)(&finding, &target, options->times,
                                                   signals_catch_stop(), &result, err))
         return false;
+    replay_mask_result(&result, &target);
+    if (result.was_refitted && result.applies)
+        terminal_line(
+            call->status, STYLE_WARNING,
+            "note: this is another build, so the schedule's sites were found again in it");
 
-    json_auto_t *json = outcome_to_json(&finding, &result);
-    json_put(json, "engine", json_text(is_live ? "live" : "serial"));
-    bool written = json_file_write(call->json, json, err);
+    bool written = write_reports(call, &finding, &result, is_live, err);
     print_outcome(call->report, &finding, &result);
     if (result.reproduced > 0)
         *status = STATUS_FINDING;
@@ -126,9 +118,9 @@ const struct command replay_command = {
     .syntax = { "replay", FOR_REPLAY, OPERANDS_ID_AND_PROGRAM },
     .run = carry_out,
     .always_reports = true,
-    .usage = "[ID] [OPTIONS] [-- PROGRAM [ARG...]]",
+    .usage = "[ID | FILE] [OPTIONS] [-- PROGRAM [ARG...]]",
     .summary = "make a stored finding happen again",
-    .description = "Runs the command and the schedule stored with a finding, the latest by "
-                   "default. PROGRAM names a program that has moved; the stored arguments are "
-                   "kept unless others follow it.",
+    .description = "Runs the command and the schedule of a finding: the latest by default, or an "
+                   "exported one. After a rebuild, its sites are found again. PROGRAM names a "
+                   "program that has moved; the stored arguments are kept unless others follow it.",
 };
