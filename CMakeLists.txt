@@ -35,6 +35,8 @@ add_layer(schedules PkgConfig::JANSSON m)
 add_layer(corpus schedules PkgConfig::SQLITE)
 add_layer(daemon corpus PkgConfig::ELFUTILS PkgConfig::SECCOMP PkgConfig::BPF ${ZYDIS} ${IBERTY} Threads::Threads)
 
+target_compile_definitions(daemon PUBLIC RACEFUZZ_VERSION="${PROJECT_VERSION}")
+
 add_subdirectory(agent)
 function(embed_agent name source)
   target_sources(daemon PRIVATE ${source})
@@ -48,8 +50,8 @@ embed_agent(live_agent daemon/live/agent_image.S)
 embed_agent(bpf daemon/profile/bpf_image.S)
 
 add_executable(racefuzz daemon/main.c)
-target_compile_definitions(racefuzz PRIVATE RACEFUZZ_VERSION="${PROJECT_VERSION}")
 target_link_libraries(racefuzz PRIVATE daemon)
+add_subdirectory(packaging)
 
 enable_testing()
 add_subdirectory(tests)

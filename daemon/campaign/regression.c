@@ -130,7 +130,6 @@ static bool search_near(struct nearby *nearby, struct campaign_options budget, s
     const struct schedule *schedule = &own->finding.schedule;
     schedule_assemble(&seed, &schedule->modules, &schedule->setting, &schedule->plan);
     AUTO(schedule_list_free) schedule_list seeds = { 0 };
-    AUTO(schedule_list_free) schedule_list kept = { 0 };
     VEC_PUSH(&seeds, seed);
     budget.seeds = &seeds;
     budget.keep_going = budget.stays_near_seeds = true;
@@ -142,7 +141,7 @@ static bool search_near(struct nearby *nearby, struct campaign_options budget, s
                                           .on_note = on_note,
                                           .stop = &nearby->stop };
     struct campaign_progress progress = { 0 };
-    bool searched = resume_on_engines(&own->target, &budget, &listener, &progress, &kept, err);
+    bool searched = resume_on_engines(&own->target, &budget, &listener, &progress, err);
     own->runs += progress.runs;
     own->spent_ns += os_now_ns() - budget.started_ns;
     if (own->verdict == REGRESSION_NOT_SEEN &&
