@@ -173,7 +173,7 @@ class RacefuzzTest(unittest.TestCase):
         report = json.loads(result.read_text()) if result.exists() else None
         result.unlink(missing_ok=True)
         outcome = Outcome(process.args, process.returncode, out, err, report)
-        self.assertEqual(outcome.status, expect, outcome)
+        self.assertIn(outcome.status, expect if isinstance(expect, tuple) else [expect], outcome)
         return outcome
 
     def racefuzz(self, verb, *words, expect):
