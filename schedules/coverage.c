@@ -19,6 +19,10 @@ static size_t most_crowded(const coverage_history *history)
 void coverage_add(coverage_history *history, struct coverage_point point)
 {
     size_t len = history->len;
+    /* Time with no runs in it went on confirming a failure. */
+    if (len && point.runs == history->items[len - 1].runs &&
+        same_counts(&point, &history->items[len - 1]))
+        return;
     /* A last point that brought nothing new only told how long the search had gone on. */
     if (len >= 2 && same_counts(&history->items[len - 1], &history->items[len - 2]))
         history->len--;

@@ -8,6 +8,7 @@
 #define TOP_PX 20
 #define PLOT_PX 120
 #define AXIS_PX 22
+#define MARGIN 1.1 /* so that a step at the very end shows */
 #define TICKS 4
 #define LOGARITHMIC_RATIO 100 /* of the last time to the first */
 
@@ -107,6 +108,7 @@ void coverage_chart_write(FILE *out, const coverage_history *history, const char
     const struct coverage_point *last = &history->items[history->len - 1];
     struct axis axis = { MAX(history->items[0].seconds, 1e-3), MAX(last->seconds, 1e-3), false };
     axis.is_logarithmic = axis.last > LOGARITHMIC_RATIO * axis.first;
+    axis.last *= MARGIN;
 
     markup_put(
         out,

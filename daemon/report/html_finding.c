@@ -24,6 +24,7 @@ const char html_finding_style[] =
     "padding:7px 8px;border-bottom:1px solid var(--line);scroll-margin:30vh}\n"
     ".steps li>div{display:grid;grid-template-columns:2fr 3fr;gap:0 16px;align-items:baseline}\n"
     ".steps li:target{background:var(--panel)}.steps .line{display:block}\n"
+    ".steps .dot{justify-self:start}\n"
     ".dot{display:inline-block;min-width:21px;height:21px;border-radius:11px;text-align:center;"
     "background:var(--lane);color:var(--page);font:700 12px/21px system-ui,sans-serif;"
     "user-select:none}\n"
@@ -32,12 +33,14 @@ const char html_finding_style[] =
     ".file>p{margin:0;padding:7px 14px;border-bottom:1px solid var(--line)}\n"
     ".file td{border:0;padding:0 7px;white-space:pre;vertical-align:middle}\n"
     ".file td:last-child{width:100%}.file .number{user-select:none}.file .dot{margin:1px}\n"
-    ".marked{background:color-mix(in srgb,var(--warn) 15%,transparent)}\n"
+    ".marked{background:#f5b81c26}\n"
     ".stack{margin-bottom:8px}.stack summary div{margin-left:1.05em}\n"
     ".stack ol{list-style:none;margin:8px 0 0 1.2em;padding:0}\n"
     ".stack li{display:flex;flex-wrap:wrap;gap:0 12px}\n"
     ".output{white-space:pre-wrap;max-height:30em}\n"
-    "@media (max-width:700px){.steps li>div{grid-template-columns:1fr}h1{font-size:1.25rem}}\n";
+    "@media (max-width:700px){.steps li>div{grid-template-columns:1fr}h1{font-size:1.25rem}"
+    ".file td{padding:0 4px}.file td:first-child{white-space:normal}"
+    ".file td:last-child{white-space:pre-wrap;font-size:12px}}\n";
 /* clang-format on */
 
 const char *html_finding_tone(enum standing standing)
@@ -49,7 +52,8 @@ const char *html_finding_tone(enum standing standing)
 
 void html_finding_put_prose(FILE *out, const char *text)
 {
-    for (const char *open, *close; (open = strchr(text, '`')) && (close = strchr(open + 1, '`'));
+    for (const char *open, *close;
+         (open = strchr(text, '`')) && (close = strchr(open + 1, '`') ?: strrchr(open + 1, '\''));
          text = close + 1) {
         AUTO_FREE char *before = must_format("%.*s", (int)(open - text), text);
         AUTO_FREE char *code = must_format("%.*s", (int)(close - open - 1), open + 1);

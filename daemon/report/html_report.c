@@ -68,7 +68,8 @@ static void write_overview(FILE *out, const struct result *result, const char *t
     fputs("</header>\n", out);
     if (result->entries.len)
         write_index(out, result);
-    write_search(out, result, summary);
+    const char *rest = summary + strlen(title);
+    write_search(out, result, rest + strspn(rest, " \n"));
 }
 
 void html_report_write(FILE *out, const struct result *result)

@@ -57,6 +57,15 @@ static struct marks marks_of(const struct finding *finding)
     return marks;
 }
 
+static struct marks marks_in(const struct marks *marks, const char *file)
+{
+    struct marks own = { 0 };
+    for (size_t i = 0; i < marks->len; i++)
+        if (strcmp(marks->frames[i]->file, file) == 0)
+            own.frames[own.len++] = marks->frames[i];
+    return own;
+}
+
 static char *read_bytes(const char *path, size_t *len)
 {
     /* Merely opening a device can act on it, so look first. */
@@ -95,10 +104,9 @@ source_list source_read(const struct finding *finding, uint32_t context)
     struct marks marks = marks_of(finding);
     for (size_t i = 0; i < marks.len; i++) {
         struct source_file file = { .name = marks.frames[i]->file };
-        size_t first = 0;
-        while (strcmp(marks.frames[first]->file, file.name) != 0)
-            first++;
-        file.path = first == i ? source_access_path(finding, marks.frames[i]) : NULL;
+        struct marks own = marks_in(&marks, file.name);
+        if (own.frames[0] == marks.frames[i])
+            file.path = source_access_path(finding, own.frames, own.len);
         if (file.path)
             read_lines(&file, &marks, context);
         if (file.lines.len)

@@ -2,7 +2,7 @@
  *
  * A stored finding may come from anyone, and a report may go back to them, so its word is not
  * enough to open a file. The file must be source code of the project that racefuzz is used in, or
- * the program's own debug information must name it. */
+ * the program's own debug information must bear out each place named in it. */
 #pragma once
 
 #include "daemon/report/terminal.h"

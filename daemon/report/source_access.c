@@ -30,51 +30,53 @@ static bool read_nothing(void *context, remote_addr from, void *to, size_t len)
     return false;
 }
 
-static bool is_named_at(struct debuginfo *info, uint64_t offset, const char *file)
+static bool is_found_at(struct debuginfo *info, uint64_t offset, const struct frame *stated)
 {
     struct dwarf_registers registers = { 0 };
     registers.value[COUNT_OF(registers.value) - 1] = offset;
     AUTO(call_stack_free) call_stack stack = { 0 };
     debuginfo_unwind(info, &registers, &(struct memory_reader){ NULL, read_nothing }, &stack);
     VEC_EACH(frame, &stack)
-        if (frame->file && strcmp(frame->file, file) == 0)
+        if (frame->line == stated->line && strcmp(frame->file ?: "", stated->file) == 0 &&
+            strcmp(frame->function ?: "", stated->function ?: "") == 0)
             return true;
     return false;
 }
 
-/* The build must be the finding's too, or any program on this machine would do. */
-static bool is_named_by_program(const struct finding *finding, const struct frame *frame)
+/* Whoever knows the function and line at each of these addresses has this very build. */
+static bool are_frames_of(const char *program, const struct frame *const *frames, size_t count)
 {
     struct stat status;
     struct error ignored;
-    const char *path = finding->target.path;
-    if (!path || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+    if (!program || stat(program, &status) < 0 || !S_ISREG(status.st_mode))
         return false;
-    struct image *image = image_open(path, &ignored);
+    struct image *image = image_open(program, &ignored);
     if (!image)
         return false;
-    bool is_same_build = false;
-    VEC_EACH(module, &finding->schedule.modules)
-        is_same_build |= strcmp(module->identity, image_identity(image)) == 0;
     struct debuginfo *info = debuginfo_new();
     debuginfo_add_module(info, image, 0);
+    size_t known = 0;
     /* A caller's offset is just past its call. */
-    bool is_named = is_same_build && (is_named_at(info, frame->offset, frame->file) ||
-                                      is_named_at(info, frame->offset - 1, frame->file));
+    while (known < count && (is_found_at(info, frames[known]->offset, frames[known]) ||
+                             is_found_at(info, frames[known]->offset - 1, frames[known])))
+        known++;
     debuginfo_free(info);
     image_close(image);
-    return is_named;
+    return known == count;
 }
 
-char *source_access_path(const struct finding *finding, const struct frame *frame)
+char *source_access_path(const struct finding *finding, const struct frame *const *frames,
+                         size_t count)
 {
-    AUTO_FREE char *stated = project_stated_path(&finding->target, frame);
+    const struct target *target = &finding->target;
+    AUTO_FREE char *stated = project_stated_path(target, frames[0]);
     if (finding->is_firsthand && access(stated, F_OK) == 0)
         return TAKE_PTR(stated);
     AUTO_FREE char *root = project_root();
-    AUTO_FREE char *inside = project_find(root, &finding->target, frame);
+    AUTO_FREE char *inside = project_find(root, target, frames[0]);
     if (inside && is_source_code(inside) && is_one_project(root))
         return must_format("%s/%s", root, inside);
     /* A relative name would be the finding's to aim, by its directory. */
-    return frame->file[0] == '/' && is_named_by_program(finding, frame) ? TAKE_PTR(stated) : NULL;
+    bool is_vouched_for = frames[0]->file[0] == '/' && are_frames_of(target->path, frames, count);
+    return is_vouched_for ? TAKE_PTR(stated) : NULL;
 }

@@ -3,5 +3,7 @@
 
 #include "schedules/finding.h"
 
-/* The path at which to read the file of `frame`, for free(), or NULL. */
-char *source_access_path(const struct finding *finding, const struct frame *frame);
+/* The path at which to read the lines of `frames`, which are all in one file; for free(), or NULL.
+ */
+char *source_access_path(const struct finding *finding, const struct frame *const *frames,
+                         size_t count);

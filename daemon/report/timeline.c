@@ -21,9 +21,9 @@
 /* clang-format off */
 const char timeline_style[] =
     ".t0{--lane:#57657a}.t1{--lane:#0b62d6}.t2{--lane:#8a3fd1}.t3{--lane:#0a7d78}"
-    ".t4{--lane:#b23a86}.t5{--lane:#4d7a0c}.t6{--lane:#96551c}\n"
+    ".t4{--lane:#4d7a0c}.t5{--lane:#a8349b}\n"
     "@media (prefers-color-scheme:dark){.t0{--lane:#a3b1c6}.t1{--lane:#62a8ff}.t2{--lane:#c49bff}"
-    ".t3{--lane:#4fd0c8}.t4{--lane:#f58cc8}.t5{--lane:#a5d65c}.t6{--lane:#e0a878}}\n"
+    ".t3{--lane:#4fd0c8}.t4{--lane:#a5d65c}.t5{--lane:#f091e4}}\n"
     ".thread{color:var(--lane);font-weight:700;white-space:nowrap}\n"
     ".lanes{display:flex;gap:10px}\n"
     ".lanes>div{flex:none;max-width:24%;font-size:13px;line-height:1.25}\n"
@@ -32,7 +32,7 @@ const char timeline_style[] =
     ".lanes svg{flex:1;width:0;overflow:visible}\n"
     ".rail{stroke:var(--lane);stroke-width:2;opacity:.4}.rail.idle{stroke-dasharray:2 5}\n"
     ".order{stroke:var(--faint);stroke-width:1.3;stroke-dasharray:4 3}\n"
-    ".hold{fill:var(--warn);fill-opacity:.25;stroke:var(--warn)}\n"
+    ".hold{fill:#f5b81c;fill-opacity:.3;stroke:var(--warn)}\n"
     ".step circle{fill:var(--lane);stroke:var(--panel);stroke-width:2}\n"
     ".step.holds circle{fill:var(--warn)}.step.fails circle{fill:var(--bad)}\n"
     ".step:hover{text-decoration:none}.step:hover circle{stroke:var(--text)}\n"
@@ -40,7 +40,7 @@ const char timeline_style[] =
     ".step .at{font-family:var(--mono);font-size:11px;paint-order:stroke;stroke:var(--panel);"
     "stroke-width:4}\n"
     ".running{--state:var(--good)}.waiting{--state:var(--accent)}.blocked{--state:var(--line)}"
-    ".held{--state:var(--warn)}.span{fill:var(--state)}\n"
+    ".held{--state:#e8a90c}.span{fill:var(--state)}\n"
     ".key{display:flex;flex-wrap:wrap;gap:2px 18px;margin-top:6px;font-size:13px;"
     "color:var(--faint)}\n"
     ".key i{display:inline-block;width:11px;height:11px;margin-right:6px;border-radius:3px;"
@@ -94,9 +94,13 @@ static struct lane *add_lane(struct lanes *lanes, struct lane lane)
 
 const char *timeline_colour(thread_id thread)
 {
-    static const char *const classes[] = { "t1", "t2", "t3", "t4", "t5", "t6" };
-    /* Siblings' ids end in their ordinals, so neighbours differ. */
-    return thread == THREAD_MAIN ? "t0" : classes[(thread + thread / 1024) % COUNT_OF(classes)];
+    static const char *const classes[] = { "t5", "t1", "t2", "t3", "t4" };
+    /* By the sum of the numbers in its name, so a thread differs from its parent and neighbours. */
+    struct thread_name name = thread_name_of(thread);
+    unsigned long sum = 0;
+    for (char *at = name.text; *at == 'T' || *at == '.';)
+        sum += strtoul(at + 1, &at, 10);
+    return thread == THREAD_MAIN ? "t0" : classes[sum % COUNT_OF(classes)];
 }
 
 const char *timeline_mood(const struct step *step)
@@ -151,11 +155,13 @@ static void write_names(FILE *out, const struct lanes *lanes)
 
 static void write_states(FILE *out, const struct lanes *lanes, const struct finding *finding)
 {
+    /* An exit status or a failed check may come with no threads at all. */
+    const char *gone = finding->threads.len ? "ended" : "";
     fputs("<div class=\"ends\">", out);
     VEC_EACH(lane, &lanes->all) {
         bool fails = finding->threads.len && finding->threads.items[0].thread == lane->thread;
         markup_put(out, "<div style=\"height:%upx\"><span class=\"%s\">%s</span></div>",
-                   lane->height_px, fails ? "bad" : "faint", lane->state);
+                   lane->height_px, fails ? "bad" : "faint", lane->state ?: gone);
     }
     fputs("</div>\n", out);
 }
@@ -241,7 +247,12 @@ void timeline_write_steps(FILE *out, const struct finding *finding, const char *
                    lane_of(&lanes, step->place->thread)->middle_px, anchor);
     fputs("</svg>", out);
     write_states(out, &lanes, finding);
-    fputs("</div></div>\n", out);
+    fputs("</div>", out);
+    if (finding->slowdowns.len)
+        fputs("<div class=\"key\"><span><i class=\"held\"></i>held by racefuzz, as a busy machine "
+              "could hold it</span></div>",
+              out);
+    fputs("</div>\n", out);
 }
 
 static void add_span_lane(struct lanes *lanes, thread_id thread, const struct place *place)
