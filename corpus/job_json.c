@@ -73,18 +73,19 @@ json_t *job_progress_to_json(const struct job_progress *progress)
 {
     json_t *json = json_object(), *findings = json_array();
     VEC_EACH(finding, &progress->findings)
-        json_push(findings, json_text(finding->id));
+        json_push(findings, json_text(*finding));
+    json_put(json, "file", json_hex(progress->file));
     json_put(json, "build", json_hex(progress->build));
     json_put(json, "runs", json_count(progress->runs));
     json_put(json, "time_ns", json_count(progress->time_ns));
     json_put(json, "turns", json_count(progress->turns));
     json_put(json, "coverage", json_count(progress->coverage));
-    json_put(json, "failures", json_count(progress->failures));
     json_put(json, "stalls", json_count(progress->stalls));
     json_put(json, "problem", json_bytes(progress->problem));
     json_put(json, "ending", json_bytes(progress->ending));
     json_put(json, "findings", findings);
     json_put(json, "staleness", json_real(progress->staleness));
+    json_put(json, "began", json_real(progress->began));
     json_put(json, "spent", json_real(progress->spent));
     return json;
 }
@@ -107,20 +108,20 @@ static bool read_progress(const json_t *json, struct job_progress *progress, str
         !json_get_u64(json, "time_ns", REQUIRED, &progress->time_ns, err) ||
         !json_get_u64(json, "turns", REQUIRED, &progress->turns, err) ||
         !json_get_u64(json, "coverage", REQUIRED, &progress->coverage, err) ||
-        !json_get_u32(json, "failures", REQUIRED, &progress->failures, err) ||
+        !json_get_u64(json, "file", REQUIRED, &progress->file, err) ||
         !json_get_u32(json, "stalls", REQUIRED, &progress->stalls, err) ||
         !json_get_bytes(json, "problem", OPTIONAL, &progress->problem, err) ||
         !json_get_bytes(json, "ending", OPTIONAL, &progress->ending, err) ||
         !json_get_list(json, "findings", MAX_FINDINGS, &findings, err) ||
         !read_real(json, "staleness", 1, &progress->staleness, err) ||
+        !read_real(json, "began", MAX_SPENT, &progress->began, err) ||
         !read_real(json, "spent", MAX_SPENT, &progress->spent, err))
         return false;
     for (size_t i = 0; i < json_array_size(findings); i++) {
         const char *id = json_string_value(json_array_get(findings, i));
         if (!id || !finding_id_is_valid(id))
             return fail(err, "findings[%zu] must be an id", i);
-        struct job_finding *finding = VEC_PUSH(&progress->findings, (struct job_finding){ 0 });
-        memcpy(finding->id, id, sizeof finding->id);
+        VEC_PUSH(&progress->findings, must_strdup(id));
     }
     return true;
 }
@@ -138,7 +139,7 @@ void job_progress_free(struct job_progress *progress)
 {
     free(progress->problem);
     free(progress->ending);
-    VEC_FREE(&progress->findings);
+    string_list_free(&progress->findings);
     *progress = (struct job_progress){ 0 };
 }
 

@@ -35,26 +35,43 @@ static bool add_job(const struct corpus *corpus, sqlite3_stmt *row, void *list, 
     return true;
 }
 
-static bool select_jobs(struct transaction *t, job_list *jobs, struct error *err)
+/* `only` is a number, or 0 for all. */
+static bool select_jobs(struct transaction *t, uint32_t only, job_list *jobs, struct error *err)
 {
     static const char sql[] = "SELECT number, is_cancelled, home = ?, request, progress FROM jobs"
-                              " WHERE number BETWEEN 1 AND 2147483647 ORDER BY number";
+                              " WHERE number BETWEEN ? AND ? ORDER BY number";
     AUTO_FREE char *home = find_home(t->corpus, err);
     AUTO_STATEMENT sqlite3_stmt *query = home ? transaction_prepare(t, sql, err) : NULL;
     if (!query)
         return false;
     transaction_bind_text(query, 1, home);
+    transaction_bind_count(query, 2, only ?: 1);
+    transaction_bind_count(query, 3, only ?: INT32_MAX);
     return transaction_each_row(t, query, add_job, jobs, err);
+}
+
+static bool load_jobs(struct corpus *corpus, uint32_t only, job_list *jobs, struct error *err)
+{
+    *jobs = (job_list){ 0 };
+    AUTO_TRANSACTION struct transaction t = { 0 };
+    if (transaction_begin_read(&t, corpus, err) && (t.is_empty || select_jobs(&t, only, jobs, err)))
+        return true;
+    job_list_free(jobs);
+    return false;
 }
 
 bool corpus_load_jobs(struct corpus *corpus, job_list *jobs, struct error *err)
 {
-    *jobs = (job_list){ 0 };
-    AUTO_TRANSACTION struct transaction t = { 0 };
-    if (transaction_begin_read(&t, corpus, err) && (t.is_empty || select_jobs(&t, jobs, err)))
-        return true;
-    job_list_free(jobs);
-    return false;
+    return load_jobs(corpus, 0, jobs, err);
+}
+
+bool corpus_load_job(struct corpus *corpus, uint32_t number, struct queued_job *job,
+                     struct error *err)
+{
+    AUTO_VEC job_list jobs = { 0 };
+    bool loaded = load_jobs(corpus, number, &jobs, err);
+    *job = jobs.len ? jobs.items[0] : (struct queued_job){ 0 };
+    return loaded;
 }
 
 /* `text` is ?2, unless it is NULL. */
@@ -119,7 +136,7 @@ bool corpus_submit_job(struct corpus *corpus, const struct job_request *request,
         return fail_while(err, "cannot store the job in %s", corpus->name);
     AUTO(job_list_free) job_list jobs = { 0 };
     AUTO_TRANSACTION struct transaction t = { 0 };
-    if (!transaction_begin_write(&t, corpus, err) || !select_jobs(&t, &jobs, err))
+    if (!transaction_begin_write(&t, corpus, err) || !select_jobs(&t, 0, &jobs, err))
         return false;
     const struct queued_job *twin = find_twin(&jobs, request);
     *is_new = !twin || twin->is_cancelled || twin->is_foreign || twin->progress.ending;

@@ -13,21 +13,17 @@ struct job_request {
     bool keep_going;
 };
 
-struct job_finding {
-    char id[9];
-};
-
 /* How far the daemon has taken it. All zero is a job not yet begun. */
 struct job_progress {
-    uint64_t build; /* a digest of the program's file; all down to `findings` is of that build */
+    uint64_t file;  /* a digest of what stat() said of the program when it was last read */
+    uint64_t build; /* a digest of its bytes; all down to `staleness` is of that build */
     uint64_t runs, time_ns, turns;
-    uint64_t coverage;                /* the most that one turn has reached */
-    uint32_t failures;                /* turns in a row that ended in `problem` */
-    uint32_t stalls;                  /* turns in a row that were too short for one run */
-    char *problem, *ending;           /* why it has to wait, and why it is done; or NULL */
-    VEC(struct job_finding) findings; /* on any build */
-    double staleness; /* 0 while every turn finds something new; nears 1 while none does */
-    double spent;     /* the core-seconds that it has had, each divided by its weight then */
+    uint64_t coverage;      /* the most that one turn has reached */
+    uint32_t stalls;        /* turns in a row that were too short for one run */
+    char *problem, *ending; /* why it has to wait, and why it is done; or NULL */
+    string_list findings;   /* their ids */
+    double staleness;       /* 0 while every turn finds something new; nears 1 while none does */
+    double began, spent;    /* the queue's clock at the start and the end of its last turn */
 };
 
 struct queued_job {
@@ -49,9 +45,18 @@ MUST_USE bool corpus_cancel_jobs(struct corpus *corpus, const uint32_t *numbers,
                                  struct error *err);
 /* In order of number. `jobs` is overwritten, and left empty on failure. */
 MUST_USE bool corpus_load_jobs(struct corpus *corpus, job_list *jobs, struct error *err);
+/* `job` is overwritten. Its number is 0 if there is no such job. */
+MUST_USE bool corpus_load_job(struct corpus *corpus, uint32_t number, struct queued_job *job,
+                              struct error *err);
 /* Does nothing if the job has gone. */
 MUST_USE bool corpus_save_job(struct corpus *corpus, uint32_t number,
                               const struct job_progress *progress, struct error *err);
+
+/* Whether a daemon has anything to do with it, now or after a rebuild. */
+static inline bool queued_job_is_open(const struct queued_job *job)
+{
+    return job->number && !job->is_cancelled && !job->is_foreign && !job->damage;
+}
 
 void job_progress_free(struct job_progress *progress);
 void job_request_free(struct job_request *request);

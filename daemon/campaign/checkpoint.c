@@ -1,9 +1,8 @@
 #include "daemon/campaign/checkpoint.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <sys/stat.h>
 
+#include "daemon/background.h"
 #include "daemon/binary/image.h"
 #include "daemon/os.h"
 #include "schedules/base/mix.h"
@@ -179,14 +178,7 @@ void checkpoint_begin_save(struct checkpoint *checkpoint, const struct campaign_
     checkpoint->due_ns = os_now_ns() + checkpoint->gap_ns;
     checkpoint->gap_ns = MIN(2 * checkpoint->gap_ns, LONGEST_GAP_NS);
     set_totals(checkpoint, progress);
-    /* The engines wait for signals on threads of their own. */
-    pthread_attr_t attributes;
-    sigset_t all;
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    checkpoint->is_saving = pthread_create(&checkpoint->saver, &attributes, save, checkpoint) == 0;
-    pthread_attr_destroy(&attributes);
+    checkpoint->is_saving = background_start(&checkpoint->saver, save, checkpoint);
 }
 
 void checkpoint_wait(struct checkpoint *checkpoint)
