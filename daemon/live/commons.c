@@ -1,5 +1,6 @@
 #include "daemon/live/commons.h"
 
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -7,6 +8,7 @@
 #include "daemon/timing.h"
 
 #define CALIBRATION_ROUNDS 4000
+#define MAKING "making shared memory (see `racefuzz doctor`)"
 #define MAX_LIMIT_NS 3600000000000
 
 extern const uint8_t live_agent_image[], live_agent_image_end[];
@@ -38,31 +40,43 @@ static uint64_t measure_rounds_per_ms(void)
     return (uint64_t)(CALIBRATION_ROUNDS * 1e6 / ns);
 }
 
-static uint8_t *map_part(int fd, uint64_t offset, size_t size, struct error *err)
+bool commons_grow(struct commons *commons, uint64_t size, uint64_t *offset, struct error *err)
 {
-    uint8_t *part = ftruncate(fd, (off_t)(offset + size)) < 0
-                        ? MAP_FAILED
-                        : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
+    *offset = commons->size;
+    commons->size += size;
+    return ftruncate(commons->fd, (off_t)commons->size) == 0 || fail_errno(err, MAKING);
+}
+
+uint8_t *commons_map(const struct commons *commons, uint64_t offset, size_t size, struct error *err)
+{
+    uint8_t *part =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, commons->fd, (off_t)offset);
     if (part == MAP_FAILED) {
-        error_set_errno(err, "making shared memory (see `racefuzz doctor`)");
+        error_set_errno(err, MAKING);
         return NULL;
     }
     madvise(part, size, MADV_DONTFORK);
     return part;
 }
 
+void commons_clear(const struct commons *commons, uint64_t offset, uint64_t size)
+{
+    fallocate(commons->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size);
+}
+
 bool commons_open(struct commons *commons, struct error *err)
 {
-    AUTO_CLOSE int fd = memfd_create("racefuzz-live", MFD_CLOEXEC);
+    AUTO_CLOSE int fd = memfd_create(COMMONS_NAME, MFD_CLOEXEC);
     if (fd < 0)
-        return fail_errno(err, "making shared memory (see `racefuzz doctor`)");
-    uint8_t *base = map_part(fd, 0, COMMONS_SIZE, err);
-    if (!base)
+        return fail_errno(err, MAKING);
+    uint64_t offset;
+    *commons = (struct commons){ .fd = fd };
+    if (!commons_grow(commons, COMMONS_SIZE, &offset, err) ||
+        !(commons->base = commons_map(commons, offset, COMMONS_SIZE, err)))
         return false;
-    memcpy(base, live_agent_image, agent_size());
-    *commons = (struct commons){ .fd = TAKE_FD(fd),
-                                 .base = base,
-                                 .live = (struct rf_live *)(base + (RF_LIVE_SHARED - RF_BASE)) };
+    commons->fd = TAKE_FD(fd);
+    memcpy(commons->base, live_agent_image, agent_size());
+    commons->live = (struct rf_live *)(commons->base + (RF_LIVE_SHARED - RF_BASE));
     commons->live->rounds_per_ms = measure_rounds_per_ms();
     return true;
 }
@@ -79,8 +93,9 @@ void commons_close(struct commons *commons)
 
 uint8_t *commons_add_cache(struct commons *commons, uint64_t *offset, struct error *err)
 {
-    *offset = COMMONS_SIZE + (uint64_t)commons->caches++ * COMMONS_CACHE_SIZE;
-    return map_part(commons->fd, *offset, COMMONS_CACHE_SIZE, err);
+    return commons_grow(commons, COMMONS_CACHE_SIZE, offset, err)
+               ? commons_map(commons, *offset, COMMONS_CACHE_SIZE, err)
+               : NULL;
 }
 
 static struct rf_live_point encode_point(struct point point)

@@ -6,6 +6,8 @@
 #include "daemon/os.h"
 #include "schedules/finding.h"
 
+#define COMMONS_NAME "racefuzz-live"
+#define COMMONS_PATH "/memfd:" COMMONS_NAME
 #define COMMONS_SIZE (RF_LIVE_SITES - RF_BASE)
 #define COMMONS_CACHE_SIZE (RF_MODULES - RF_LIVE_SITES) /* with its table of sites */
 
@@ -13,7 +15,7 @@ struct commons {
     int fd;
     uint8_t *base; /* NULL until it is opened */
     struct rf_live *live;
-    uint32_t caches;
+    uint64_t size;
     uint32_t records; /* ever used */
     VEC(uint32_t) free_records;
 };
@@ -23,6 +25,14 @@ void commons_close(struct commons *commons);
 const struct rf_live_entries *commons_agent_entries(void);
 bool commons_is_agent_code(remote_addr address);
 
+/* Makes room for `size` more bytes, at `offset` in `fd`. */
+MUST_USE bool commons_grow(struct commons *commons, uint64_t size, uint64_t *offset,
+                           struct error *err);
+/* Maps a part on the daemon's side, for the caller to unmap. */
+MUST_USE uint8_t *commons_map(const struct commons *commons, uint64_t offset, size_t size,
+                              struct error *err);
+/* Gives back the memory of a part, which then reads as zeros. */
+void commons_clear(const struct commons *commons, uint64_t offset, uint64_t size);
 /* Maps a new cache on the daemon's side, for the caller to unmap. `offset` is its place in `fd`. */
 MUST_USE uint8_t *commons_add_cache(struct commons *commons, uint64_t *offset, struct error *err);
 

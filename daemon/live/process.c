@@ -20,6 +20,9 @@ void process_release_code(struct live_code *code)
         munmap(code->memory, COMMONS_CACHE_SIZE);
     if (code->tables)
         munmap(code->tables, sizeof *code->tables);
+    VEC_EACH(annex, &code->annexes)
+        annex_free(*annex);
+    VEC_FREE(&code->annexes);
     VEC_FREE(&code->mirrors);
     VEC_FREE(&code->veneer_areas);
     VEC_FREE(&code->wanted);
@@ -59,25 +62,43 @@ void process_free(struct process *process)
     free(process);
 }
 
+static long call_at(const struct task *task, remote_addr caller, long number,
+                    const uint64_t arguments[6])
+{
+    static const uint8_t order[] = { RF_RDI, RF_RSI, RF_RDX, RF_R10, RF_R8, RF_R9 };
+    struct user_regs_struct regs;
+    struct error ignored;
+    if (!tracee_get_registers(&task->tracee, &regs, &ignored))
+        return -ESRCH;
+    regs.rip = caller;
+    regs.orig_rax = -1ULL;
+    regs.rax = (uint64_t)number;
+    for (size_t i = 0; i < COUNT_OF(order); i++)
+        *tracee_register(&regs, order[i]) = arguments[i];
+    return task_call(task, &regs);
+}
+
+long process_call(const struct task *task, long number, const uint64_t arguments[6])
+{
+    return call_at(task, commons_agent_entries()->call, number, arguments);
+}
+
 /* With an `offset` of -1 the memory is anonymous. */
 static bool map_in(const struct task *task, remote_addr caller, struct extent extent,
                    int protection, int64_t offset)
 {
-    struct user_regs_struct regs;
-    struct error ignored;
-    if (!tracee_get_registers(&task->tracee, &regs, &ignored))
-        return false;
-    regs.rip = caller;
-    regs.orig_rax = -1ULL;
-    regs.rax = SYS_mmap;
-    regs.rdi = extent.start;
-    regs.rsi = extent.end - extent.start;
-    regs.rdx = (unsigned)protection;
-    regs.r10 = MAP_FIXED_NOREPLACE | MAP_NORESERVE |
-               (offset < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED);
-    regs.r8 = RF_SHARED_FD;
-    regs.r9 = (uint64_t)MAX(offset, 0);
-    return (remote_addr)task_call(task, &regs) == extent.start;
+    unsigned flags = MAP_FIXED_NOREPLACE | MAP_NORESERVE |
+                     (offset < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED);
+    const uint64_t arguments[] = { extent.start,         extent.end - extent.start,
+                                   (unsigned)protection, flags,
+                                   RF_SHARED_FD,         (uint64_t)MAX(offset, 0) };
+    return (remote_addr)call_at(task, caller, SYS_mmap, arguments) == extent.start;
+}
+
+bool process_map_commons(const struct task *task, struct extent extent, int protection,
+                         uint64_t offset)
+{
+    return map_in(task, commons_agent_entries()->call, extent, protection, (int64_t)offset);
 }
 
 static bool has_commons(const struct process *process, const struct commons *commons)
@@ -155,6 +176,11 @@ static void add_module(struct live_code *code, const struct module *module, remo
     }
 }
 
+static bool is_racefuzz(const struct mapping *mapping)
+{
+    return strncmp(mapping->path, COMMONS_PATH, strlen(COMMONS_PATH)) == 0;
+}
+
 void process_find_modules(struct process *process, const struct task *task, struct catalog *catalog)
 {
     struct error ignored;
@@ -165,7 +191,7 @@ void process_find_modules(struct process *process, const struct task *task, stru
         if (mapping->path[0] == '/' && mapping->file_offset == 0)
             first = mapping;
         if (!mapping->is_executable || !first || strcmp(mapping->path, first->path) != 0 ||
-            cache_reaches(mapping->start) || space_module_at(&process->code->space, mapping->start))
+            is_racefuzz(mapping) || space_module_at(&process->code->space, mapping->start))
             continue;
         const struct module *module = catalog_open(catalog, mapping->path, &ignored);
         if (module)
@@ -249,6 +275,17 @@ bool process_patch(struct process *process, const struct task *task, const struc
     return true;
 }
 
+static bool is_code_of(const struct mapping *mapping, const struct loaded *loaded)
+{
+    return mapping && mapping->is_executable &&
+           strcmp(basename(mapping->path), image_name(loaded->module->image)) == 0;
+}
+
+bool process_has_module(const struct process *process, const struct loaded *loaded)
+{
+    return is_code_of(mappings_find(&process->mappings, loaded->start), loaded);
+}
+
 static bool has_page(void *context, remote_addr page)
 {
     const struct process *process = context;
@@ -258,8 +295,7 @@ static bool has_page(void *context, remote_addr page)
     const struct mapping *mapping = mappings_find(&process->mappings, page);
     VEC_EACH(loaded, &process->code->space.modules)
         if (mapping && page + RF_PAGE > loaded->start && page < loaded->end)
-            return mapping->is_executable &&
-                   strcmp(basename(mapping->path), image_name(loaded->module->image)) == 0;
+            return is_code_of(mapping, loaded);
     return false;
 }
 
@@ -275,6 +311,19 @@ void process_flush(struct process *process)
     struct code_writer writer = { process, has_page, write_code };
     if (!code_pages_flush(patcher_pages(process->code->patcher), &process->view, &writer, &ignored))
         process->view.version = 0;
+}
+
+remote_addr process_origin(const struct live_code *code, remote_addr address)
+{
+    const struct origin *origin = code->memory ? cache_origin(&code->space.cache, address) : NULL;
+    if (origin)
+        return origin->address;
+    VEC_EACH(annex, &code->annexes) {
+        remote_addr original = annex_origin(*annex, address);
+        if (original)
+            return original;
+    }
+    return address;
 }
 
 bool process_leave_cache(const struct task *task, struct user_regs_struct *regs,

@@ -3,14 +3,11 @@
  * later ones are one-byte traps. */
 #pragma once
 
+#include "daemon/live/annex.h"
 #include "daemon/live/commons.h"
 #include "daemon/live/task.h"
 #include "daemon/patch/patcher.h"
 #include "daemon/trace/mappings.h"
-
-struct extent {
-    remote_addr start, end;
-};
 
 /* What one exec made. Forks share it. */
 struct live_code {
@@ -21,6 +18,7 @@ struct live_code {
     struct rf_shared *tables;   /* the space's, which no live agent reads */
     VEC(struct extent) mirrors; /* mapped for pads and veneers */
     VEC(remote_addr) veneer_areas;
+    VEC(struct annex *) annexes;
     site_list wanted;
     size_t modules_watched;  /* for blocks */
     remote_addr loader_hook; /* the loader calls this when it has mapped a library */
@@ -55,6 +53,16 @@ MUST_USE bool process_patch(struct process *process, const struct task *task,
 /* Writes out what has changed in the code. A process that has just died is no error. */
 void process_flush(struct process *process);
 
+/* Has the stopped task make a system call, and returns its result. It needs the agent. */
+long process_call(const struct task *task, long number, const uint64_t arguments[6]);
+/* Maps part of the commons, which the program may close as soon as it runs. */
+bool process_map_commons(const struct task *task, struct extent extent, int protection,
+                         uint64_t offset);
+/* Whether the process had this module's code mapped at the last process_find_modules(). */
+bool process_has_module(const struct process *process, const struct loaded *loaded);
+
+/* The original address that any byte of relocated code stands for. Others stay as they are. */
+remote_addr process_origin(const struct live_code *code, remote_addr address);
 /* If `regs` are in relocated code, makes them those of the same point in the original. With
  * `only_if_borrowing`, only where the thread's slots are in use, which a signal handler could
  * overwrite. Returns whether they changed. */

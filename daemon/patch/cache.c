@@ -34,10 +34,17 @@ static void rebuild_lookup(struct cache *cache, size_t size)
 void cache_init(struct cache *cache, uint8_t *code, struct rf_shared *shared,
                 const struct rf_entries *entries)
 {
-    /* Offset 0 means "none" to the agent. */
-    *cache = (struct cache){ .shared = shared, .entries = *entries, .used = { 16, AREA_SIZE } };
-    cache->code = code;
+    cache_init_near(cache, code, RF_CACHE, 2 * AREA_SIZE);
+    cache->used[CACHE_HOT] = 16; /* offset 0 means "none" to the agent */
+    cache->shared = shared;
+    cache->entries = *entries;
     rebuild_lookup(cache, FIRST_LOOKUP_SIZE);
+}
+
+void cache_init_near(struct cache *cache, uint8_t *code, remote_addr base, uint32_t size)
+{
+    *cache = (struct cache){ .base = base, .area_size = size / 2, .used = { 0, size / 2 } };
+    cache->code = code;
 }
 
 void cache_free(struct cache *cache)
@@ -45,17 +52,20 @@ void cache_free(struct cache *cache)
     VEC_FREE(&cache->origins[CACHE_HOT]);
     VEC_FREE(&cache->origins[CACHE_COLD]);
     VEC_FREE(&cache->lookup);
+    VEC_FREE(&cache->arrivals);
 }
 
 bool cache_has_room(const struct cache *cache)
 {
-    return cache->used[CACHE_HOT] < AREA_SIZE - MARGIN &&
-           cache->used[CACHE_COLD] < 2 * AREA_SIZE - MARGIN &&
+    return cache_room(cache, CACHE_HOT) > MARGIN && cache_room(cache, CACHE_COLD) > MARGIN &&
            cache->lookup_used < RF_MAX_LOOKUP / 4 * 3;
 }
 
-bool cache_reaches(remote_addr address)
+bool cache_reaches(const struct cache *cache, remote_addr address)
 {
+    int64_t distance = (int64_t)(address - cache->base);
+    if (!cache->shared)
+        return distance <= INT32_MAX && distance - 2 * (int64_t)cache->area_size >= INT32_MIN;
     return address >= RF_BASE && address < RF_MIRROR_END;
 }
 
@@ -68,19 +78,22 @@ void cache_emit_displacement(struct cache *cache, remote_addr target, size_t tai
 void cache_relink(struct cache *cache, remote_addr where, remote_addr target)
 {
     uint32_t displacement = (uint32_t)(target - (where + sizeof displacement));
-    memcpy(cache->code + (where - RF_CACHE), &displacement, sizeof displacement);
+    memcpy(cache->code + (where - cache->base), &displacement, sizeof displacement);
 }
 
-void cache_note_origin(struct cache *cache, remote_addr address, uint8_t borrowed)
+struct origin *cache_note_origin(struct cache *cache, remote_addr address, uint8_t borrowed)
 {
-    VEC_PUSH(&cache->origins[cache->area],
-             (struct origin){ cache->used[cache->area], borrowed, address });
+    struct origin origin = { cache->used[cache->area], borrowed, .address = address };
+    __auto_type origins = &cache->origins[cache->area];
+    if (origins->len && origins->items[origins->len - 1].offset == origin.offset)
+        origins->len--;
+    return VEC_PUSH(origins, origin);
 }
 
 const struct origin *cache_origin(const struct cache *cache, remote_addr address)
 {
-    uint64_t offset = address - RF_CACHE;
-    enum cache_area area = offset < AREA_SIZE ? CACHE_HOT : CACHE_COLD;
+    uint64_t offset = address - cache->base;
+    enum cache_area area = offset < cache->area_size ? CACHE_HOT : CACHE_COLD;
     if (offset > cache->used[area])
         return NULL;
     size_t low = 0, high = cache->origins[area].len;

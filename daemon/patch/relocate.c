@@ -24,13 +24,23 @@ static void emit_own_slot(struct cache *cache, uint8_t reg, remote_addr slot)
 
 static void emit_slot_move(struct cache *cache, uint8_t opcode, uint8_t reg, remote_addr slot)
 {
-    if (cache->live_probe) {
+    if (cache_is_for_real_threads(cache)) {
         CACHE_EMIT(cache, GS, REX_W | (reg >> 3) << 2, opcode);
         emit_own_slot(cache, reg, slot);
         return;
     }
     CACHE_EMIT(cache, REX_W | (reg >> 3) << 2, opcode, RIP_RELATIVE(reg));
     cache_emit_displacement(cache, slot, 0);
+}
+
+void relocate_save(struct cache *cache, uint8_t reg, unsigned slot)
+{
+    emit_slot_move(cache, MOV_STORE, reg, SLOT(rcx) + slot);
+}
+
+void relocate_restore(struct cache *cache, uint8_t reg, unsigned slot)
+{
+    emit_slot_move(cache, MOV_LOAD, reg, SLOT(rcx) + slot);
 }
 
 static void emit_store32(struct cache *cache, remote_addr to, uint32_t value)
@@ -66,7 +76,7 @@ static remote_addr emit_cold_word(struct cache *cache, uint64_t value)
 /* An address in reach that leads to `target`. */
 static remote_addr within_reach(struct cache *cache, remote_addr target)
 {
-    if (cache_reaches(target))
+    if (cache_reaches(cache, target))
         return target;
     remote_addr word = emit_cold_word(cache, target);
     cache->area = CACHE_COLD;
@@ -160,21 +170,21 @@ static void emit_plain(struct cache *cache, const struct insn *insn)
     size_t displacement_at = insn->modrm_offset + 1U, tail = insn->length - displacement_at - 4;
     if (!insn->is_rip_relative) {
         cache_emit(cache, insn->bytes, insn->length);
-    } else if (cache_reaches(insn->target)) {
+    } else if (cache_reaches(cache, insn->target)) {
         cache_emit(cache, insn->bytes, displacement_at);
         cache_emit_displacement(cache, insn->target, tail);
         cache_emit(cache, insn->bytes + displacement_at + 4, tail);
     } else {
         uint8_t spare = insn->spare_register;
         emit_slot_move(cache, MOV_STORE, spare, SLOT(scratch));
-        cache_note_origin(cache, insn->address, spare);
+        cache_note_origin(cache, insn->address, spare)->fit = FIT_NOWHERE;
         emit_load_constant(cache, spare, insn->target);
         cache_emit(cache, insn->bytes, insn->modrm_offset);
         CACHE_EMIT(cache, 0x80 | (insn->bytes[insn->modrm_offset] & 0x38) | (spare & 7), 0, 0, 0,
                    0);
         cache_emit(cache, insn->bytes + displacement_at + 4, tail);
-        if (cache->live_probe) /* a signal may come here */
-            cache_note_origin(cache, insn_end(insn), spare);
+        if (cache_is_for_real_threads(cache)) /* a signal may come here */
+            cache_note_origin(cache, insn_end(insn), spare)->fit = FIT_NOWHERE;
         emit_slot_move(cache, MOV_LOAD, spare, SLOT(scratch));
     }
 }
@@ -182,11 +192,10 @@ static void emit_plain(struct cache *cache, const struct insn *insn)
 static void borrow_rcx(struct cache *cache, const struct insn *insn)
 {
     emit_slot_move(cache, MOV_STORE, RF_RCX, SLOT(rcx));
-    cache_note_origin(cache, insn->address, RF_RCX);
+    cache_note_origin(cache, insn->address, RF_RCX)->fit = FIT_NOWHERE;
 }
 
-/* `jmp r/m` or `call r/m` becomes `mov r/m, %rcx`. */
-static void emit_load_destination(struct cache *cache, const struct insn *insn)
+void relocate_load_destination(struct cache *cache, const struct insn *insn)
 {
     borrow_rcx(cache, insn);
     if (insn->is_rip_relative)
@@ -205,6 +214,10 @@ static void emit_load_destination(struct cache *cache, const struct insn *insn)
 static void emit_return_address(const struct relocator *relocator, const struct insn *insn)
 {
     struct cache *cache = relocator->cache;
+    /* A call over one byte, whose return address is dropped, keeps the processor's stack of
+     * predicted returns in step: only this return is mispredicted, not all that follow. */
+    if (!cache->shared)
+        CACHE_EMIT(cache, 0xe8, 1, 0, 0, 0, 0xcc, REX_W, 0x8d, 0x64, 0x24, 8);
     CACHE_EMIT(cache, 0xff, RIP_RELATIVE(6)); /* push */
     cache_emit_displacement(cache, emit_cold_word(cache, insn_end(insn)), 0);
     if (relocator->notes_calls)
@@ -214,12 +227,12 @@ static void emit_return_address(const struct relocator *relocator, const struct 
 static void emit_live_indirect(const struct relocator *relocator, const struct insn *insn)
 {
     struct cache *cache = relocator->cache;
-    emit_load_destination(cache, insn);
+    relocate_load_destination(cache, insn);
     emit_slot_move(cache, MOV_STORE, RF_RCX, SLOT(target));
     emit_slot_move(cache, MOV_LOAD, RF_RCX, SLOT(rcx));
     if (insn->flow == FLOW_INDIRECT_CALL)
         emit_return_address(relocator, insn);
-    cache_note_origin(cache, insn->address, ORIGIN_JUMPING);
+    cache_note_origin(cache, insn->address, ORIGIN_JUMPING)->fit = FIT_NOWHERE;
     CACHE_EMIT(cache, GS, 0xff); /* jmp */
     emit_own_slot(cache, 4, SLOT(target));
 }
@@ -231,7 +244,7 @@ static void emit_indirect(const struct relocator *relocator, const struct insn *
         borrow_rcx(cache, insn);
         CACHE_EMIT(cache, 0x58 + RF_RCX); /* pop */
     } else {
-        emit_load_destination(cache, insn);
+        relocate_load_destination(cache, insn);
     }
     if (insn->flow == FLOW_INDIRECT_CALL)
         emit_return_address(relocator, insn);
@@ -264,14 +277,14 @@ static void emit_instruction(const struct relocator *relocator, const struct ins
         relocate_jump(relocator, insn->target);
         break;
     case FLOW_RETURN:
-        if (!relocator->link)
+        if (!relocator->link || cache_is_for_real_threads(cache))
             emit_plain(cache, insn);
         else
             emit_indirect(relocator, insn);
         break;
     case FLOW_INDIRECT_JUMP:
     case FLOW_INDIRECT_CALL:
-        if (cache->live_probe)
+        if (cache_is_for_real_threads(cache))
             emit_live_indirect(relocator, insn);
         else
             emit_indirect(relocator, insn);
@@ -305,10 +318,12 @@ void relocate(const struct relocator *relocator, const struct insn *insns, size_
               uint32_t site)
 {
     struct cache *cache = relocator->cache;
-    if (cache->live_probe) {
+    if (cache_is_for_real_threads(cache)) {
         relocate_live(relocator, insns, site);
         return;
     }
+    if (cache->notes_arrivals)
+        VEC_PUSH(&cache->arrivals, (struct rf_lookup){ insns->address, cache_here(cache) });
     uint8_t kind = site ? cache->shared->sites[site].kind : RF_SITE_PLAIN;
     if (kind >= RF_SITE_SYSCALL)
         emit_enter(cache, site, cache_here(cache) + ENTER_SIZE);

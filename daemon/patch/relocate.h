@@ -23,6 +23,12 @@ void relocate(const struct relocator *relocator, const struct insn *insns, size_
 /* Goes on at an original address. */
 void relocate_jump(const struct relocator *relocator, remote_addr target);
 
+/* Move a register to and from a slot, such as RF_SLOT_RCX. */
+void relocate_save(struct cache *cache, uint8_t reg, unsigned slot);
+void relocate_restore(struct cache *cache, uint8_t reg, unsigned slot);
+/* Saves %rcx. Then `jmp r/m` or `call r/m` becomes `mov r/m, %rcx`. */
+void relocate_load_destination(struct cache *cache, const struct insn *insn);
+
 /* Emits code that goes to the relocated form of `target` by the lookup table, and returns it. */
 remote_addr relocate_lookup(struct cache *cache, remote_addr target);
 /* Emits code that executes `insn` and enters the agent as PASSED. Returns its offset, or 0 for a

@@ -7,6 +7,8 @@
 #include "daemon/patch/decode.h"
 #include "schedules/base/map.h"
 
+typedef VEC(remote_addr) address_list;
+
 struct loaded {
     const struct module *module;
     uint64_t bias;

@@ -13,8 +13,6 @@ void translator_free(struct translator *translator);
 /* Where a relocated run goes for `address`. Its likely successors are relocated too. */
 remote_addr translator_resolve(struct translator *translator, remote_addr address);
 
-typedef VEC(remote_addr) address_list;
-
 /* Appends the branch targets that runs have come up to since the last call, but never taken. */
 void translator_take_frontier(struct translator *translator, address_list *frontier);
 bool translator_has_run(const struct translator *translator, remote_addr address);
