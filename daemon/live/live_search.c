@@ -1,5 +1,8 @@
 #include "daemon/live/live_search.h"
 
+#include "daemon/campaign/checkpoint.h"
+#include "daemon/campaign/chronicle.h"
+#include "daemon/campaign/known.h"
 #include "daemon/campaign/readout.h"
 #include "daemon/live/live_finding.h"
 #include "daemon/live/live_run.h"
@@ -69,6 +72,9 @@ static void update_progress(struct live_search *search)
     progress->blocks = search->blocks.known.len;
     progress->pairs = knowledge ? knowledge->pairs : 0;
     note_once(search, search->engine.refusal.text);
+    chronicle_add_progress(search->listener->coverage, progress, progress->seconds);
+    if (checkpoint_is_due(search->options->checkpoint, search->listener))
+        checkpoint_begin_save(search->options->checkpoint, progress);
     if (now_ns - search->reported_ns >= PROGRESS_NS) {
         search->reported_ns = now_ns;
         search->listener->on_progress(search->listener->context, progress);
@@ -200,10 +206,11 @@ static bool report(struct live_search *search, const struct live_order *order, s
     }
     if (order->pace != PACE_SERVED && !improve(search, &finding, err))
         return false;
+    AUTO(recognition_free)
+    struct recognition recognition = known_recognise(search->options->known, &finding);
     *map_slot(&search->signatures, signature) = true;
-    progress->findings++;
-    search->is_over = !search->options->keep_going;
-    return search->listener->on_finding(search->listener->context, &finding, err);
+    search->is_over = recognition_is_news(&recognition) && !search->options->keep_going;
+    return recognition_announce(&recognition, &finding, search->listener, progress, err);
 }
 
 static bool run_and_count(struct live_search *search, const struct live_order *order,
@@ -322,6 +329,7 @@ bool live_search_run(const struct target *target, const struct campaign_options 
     *progress = (struct campaign_progress){ .is_live = true,
                                             .loss = progress->loss,
                                             .findings = progress->findings,
+                                            .ignored = progress->ignored,
                                             .workers = 1,
                                             .restart = restart_name(RESTART_EXEC) };
     AUTO(search_cleanup)
@@ -330,7 +338,7 @@ bool live_search_run(const struct target *target, const struct campaign_options 
         .listener = listener,
         .progress = progress,
         .setting = campaign_first_setting(options->seed),
-        .blocks.random = mix64(options->seed),
+        .blocks.random = mix64(campaign_search_seed(options)) + mix64(options->shard),
         .deadline_ns =
             options->time_ns ? options->started_ns + MIN(options->time_ns, UINT64_MAX / 2) : 0,
         .timeout_ns = target->timeout_ns,
