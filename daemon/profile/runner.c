@@ -101,13 +101,14 @@ static bool start(struct runner *runner, struct error *err)
         if (!is_overridden(target, *variable))
             VEC_PUSH(&envp, *variable);
     VEC_PUSH(&envp, NULL);
+    int shared_output = runner->order->diverts_output ? STDERR_FILENO : STDOUT_FILENO;
     struct spawn spawn = {
         .path = target->path,
         .argv = argv.items,
         .envp = envp.items,
         .directory = target->directory,
         .fds = { runner->input < 0 ? STDIN_FILENO : runner->input,
-                 runner->output < 0 ? STDOUT_FILENO : runner->output,
+                 runner->output < 0 ? shared_output : runner->output,
                  runner->errors < 0 ? STDERR_FILENO : runner->errors },
     };
     struct launch_terms terms = { .native_mask =
