@@ -111,8 +111,8 @@ static bool start(struct runner *runner, struct error *err)
                  runner->output < 0 ? shared_output : runner->output,
                  runner->errors < 0 ? STDERR_FILENO : runner->errors },
     };
-    struct launch_terms terms = { .native_mask =
-                                      runner->order->is_quiet ? NULL : &runner->callers_mask };
+    struct launch_terms terms = { .native_mask = &runner->callers_mask,
+                                  .leaves_terminal = runner->order->is_quiet };
     return supervisor_launch(&runner->supervisor, &spawn, terms, THREAD_MAIN, &runner->first_pid,
                              err);
 }

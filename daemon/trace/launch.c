@@ -33,6 +33,8 @@ static _Noreturn void become_target(const struct spawn *spawn, int shared_fd, co
         _exit(ECHILD);
     if (!place_shared_fd(shared_fd))
         _exit(FAILED_DESCRIPTORS);
+    if (terms.leaves_terminal)
+        spawn_leave_terminal();
     if (terms.native_mask ? !spawn_prepare_native(spawn, terms.native_mask)
                           : !spawn_prepare(spawn, RF_SHARED_FD))
         _exit(FAILED_DIRECTORY);

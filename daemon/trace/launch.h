@@ -13,6 +13,7 @@ MUST_USE bool launch(struct tracee *tracee, const struct spawn *spawn, int share
 struct launch_terms {
     const struct sock_fprog *filter; /* or NULL */
     const sigset_t *native_mask;     /* for spawn_prepare_native(), or NULL */
+    bool leaves_terminal;            /* though it is native */
 };
 
 /* The same, on other terms than the serial engine's. */

@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
-#include <unistd.h>
+
+#include "daemon/os.h"
 
 static bool place_streams(const struct spawn *spawn)
 {
@@ -21,6 +23,15 @@ bool spawn_prepare_native(const struct spawn *spawn, const sigset_t *mask)
 {
     return sigprocmask(SIG_SETMASK, mask, NULL) == 0 && place_streams(spawn) &&
            chdir(spawn->directory) == 0;
+}
+
+/* Not by setsid(): a session is also a group for the scheduler (autogroup in sched(7)). */
+void spawn_leave_terminal(void)
+{
+    setpgid(0, 0);
+    AUTO_CLOSE int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (terminal >= 0)
+        ioctl(terminal, TIOCNOTTY);
 }
 
 bool spawn_prepare(const struct spawn *spawn, int keep)

@@ -20,5 +20,7 @@ bool spawn_prepare(const struct spawn *spawn, int keep);
 /* Instead: only the streams, the directory and the signal mask. It keeps the caller's terminal,
  * ignored signals, limits and inherited descriptors. */
 bool spawn_prepare_native(const struct spawn *spawn, const sigset_t *mask);
+/* Besides that, for a child that must neither use the terminal nor get its signals. */
+void spawn_leave_terminal(void);
 /* Opens what the target reads: the file, or with NULL nothing. */
 MUST_USE int spawn_open_input(const char *path, struct error *err);
