@@ -122,7 +122,7 @@ static void look_at_jobs(struct queue *queue)
         struct slot *slot = slot_of(queue, job);
         bool is_open = queued_job_is_open(job);
         if (!is_open && !slot->has_logged_close)
-            log_closed(queue, job, slot->has_had_turn);
+            log_closed(queue, job, slot->has_had_turn || find_child(queue, job->number));
         slot->has_logged_close = !is_open;
         if (is_open && program_file_look(&slot->file, job->request.target.path)) {
             slot->failures = slot->retry_ns = 0;
@@ -212,7 +212,6 @@ static void start_turn(struct queue *queue, const struct queued_job *job, uint32
     uint64_t now_ns = os_now_ns();
     uint64_t timeouts_ns =
         MIN(job->request.target.timeout_ns, UINT64_MAX >> 10) * OVERTIME_TIMEOUTS;
-    slot->has_had_turn = true;
     VEC_PUSH(&queue->children,
              (struct child){ pid, order, now_ns,
                              now_ns + order.length_ns + MAX(OVERTIME_NS, timeouts_ns), 0 });
@@ -262,10 +261,14 @@ static void end_turn(struct queue *queue, const struct child *child, int status)
                     : must_format("its turn ended with status %d", end);
         turn_record_problem(&child->order, problem);
     }
-    if (job && end == TURN_DONE)
-        slot_of(queue, job)->failures = 0;
-    else if (job && end != TURN_NOT_TAKEN)
-        count_failure(slot_of(queue, job));
+    if (!job || end == TURN_NOT_TAKEN)
+        return;
+    struct slot *slot = slot_of(queue, job);
+    slot->has_had_turn = true;
+    if (end == TURN_DONE)
+        slot->failures = 0;
+    else
+        count_failure(slot);
 }
 
 /* Returns when a turn ends, a signal comes, or it is time to look again. */

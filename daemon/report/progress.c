@@ -32,8 +32,13 @@ static char *status_of(const struct campaign_progress *progress)
 
 void progress_line_update(struct progress_line *line, const struct campaign_progress *progress)
 {
-    struct terminal *terminal = line->terminal;
     AUTO_FREE char *status = status_of(progress);
+    progress_line_show(line, progress->seconds, status);
+}
+
+void progress_line_show(struct progress_line *line, double seconds, const char *status)
+{
+    struct terminal *terminal = line->terminal;
     double gap = MIN(MAX(line->last_seconds, FIRST_PLAIN_LINE_SECONDS), MAX_PLAIN_GAP_SECONDS);
     if (terminal->interactive) {
         /* A line that wraps cannot be erased, and some terminals wrap on the last column. */
@@ -42,9 +47,9 @@ void progress_line_update(struct progress_line *line, const struct campaign_prog
         terminal_erase_line(terminal);
         terminal_put(terminal, STYLE_PLAIN, "%s", shown);
         line->drawn = true;
-    } else if (progress->seconds >= line->last_seconds + gap) {
+    } else if (seconds >= line->last_seconds + gap) {
         terminal_line(terminal, STYLE_PLAIN, "%s", status);
-        line->last_seconds = progress->seconds;
+        line->last_seconds = seconds;
     }
     terminal_flush(terminal);
 }

@@ -14,6 +14,8 @@ struct progress_line {
 };
 
 void progress_line_update(struct progress_line *line, const struct campaign_progress *progress);
+/* The same for any other work, which began `seconds` ago. */
+void progress_line_show(struct progress_line *line, double seconds, const char *status);
 /* Call before anything else is printed. */
 void progress_line_clear(struct progress_line *line);
 
