@@ -12,7 +12,7 @@ enum rf_bpf_event {
 
 /* In the ring, this comes before each struct rf_sample. */
 struct rf_bpf_header {
-    uint64_t ran_ns;    /* the thread's time on a processor so far */
+    uint64_t ran_ns;    /* the thread's time on a processor so far; at a tick it lags a little */
     uint64_t queued_ns; /* and waiting for one; 0 if the kernel does not count that */
     uint64_t event;
 };

@@ -34,6 +34,10 @@ struct thread_struct {
     unsigned long fsbase;
 };
 
+struct sched_entity {
+    __u64 sum_exec_runtime;
+};
+
 struct sched_info {
     unsigned long long run_delay;
 };
@@ -43,6 +47,7 @@ struct task_struct {
     struct mm_struct *mm;
     struct task_struct *group_leader;
     struct pid *thread_pid;
+    struct sched_entity se;
     struct sched_info sched_info;
     struct thread_struct thread;
 };

@@ -101,17 +101,15 @@ static void describe_user_mode(struct rf_sample *sample, struct task_struct *tas
     sample->stack_bytes = copy_stack(sample->stack, task, regs.rsp);
 }
 
-static __always_inline void record(struct bpf_perf_event_data *context, enum rf_bpf_event event,
-                                   enum rf_sample_kind kind)
+static __always_inline void record(enum rf_bpf_event event, enum rf_sample_kind kind)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     uint32_t processor = bpf_get_smp_processor_id();
     struct draft *draft = bpf_map_lookup_elem(&drafts, &processor);
-    struct bpf_perf_event_value clock;
-    if (!draft || bpf_perf_prog_read_value(context, &clock, sizeof clock) != 0)
+    if (!draft)
         return;
     draft->header.event = event;
-    draft->header.ran_ns = clock.running;
+    draft->header.ran_ns = task->se.sum_exec_runtime;
     draft->header.queued_ns =
         bpf_core_field_exists(task->sched_info.run_delay) ? task->sched_info.run_delay : 0;
     struct rf_sample *sample = &draft->sample;
@@ -134,15 +132,14 @@ static __always_inline void record(struct bpf_perf_event_data *context, enum rf_
 SEC("perf_event") int on_tick(struct bpf_perf_event_data *context)
 {
     bool in_user_mode = (context->regs.cs & USER_MODE) == USER_MODE;
-    record(context, RF_BPF_TICK, in_user_mode ? RF_SAMPLE_RUNNING : RF_SAMPLE_IN_KERNEL);
+    record(RF_BPF_TICK, in_user_mode ? RF_SAMPLE_RUNNING : RF_SAMPLE_IN_KERNEL);
     return 0;
 }
 
 SEC("perf_event") int on_switch(struct bpf_perf_event_data *context)
 {
     unsigned state = bpf_get_current_task_btf()->__state;
-    record(context,
-           !state                ? RF_BPF_PREEMPTED
+    record(!state                ? RF_BPF_PREEMPTED
            : state & TASK_TRACED ? RF_BPF_TRACED
                                  : RF_BPF_SLEEPS,
            RF_SAMPLE_BLOCKED);

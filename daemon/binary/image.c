@@ -236,6 +236,19 @@ const struct image_segment *image_segment(const struct image *image, unsigned in
     return index < image->segments.len ? &image->segments.items[index] : NULL;
 }
 
+bool image_address_of_offset(const struct image *image, uint64_t offset, uint64_t *address)
+{
+    const uint64_t page = 4096;
+    VEC_EACH(segment, &image->segments) {
+        if (segment->executable && offset >= segment->file_offset / page * page &&
+            offset < segment->file_offset + segment->file_size) {
+            *address = segment->address + offset - segment->file_offset;
+            return true;
+        }
+    }
+    return false;
+}
+
 static void build_functions(struct image *image)
 {
     eh_frame_index(&image->functions, &image->file);

@@ -48,6 +48,8 @@ const char *image_go_function(const struct image *image, uint64_t address, bool 
 
 /* The PT_LOAD segments in address order; NULL past the last. */
 const struct image_segment *image_segment(const struct image *image, unsigned index);
+/* Where an executable mapping of the file puts the byte at `offset`. */
+bool image_address_of_offset(const struct image *image, uint64_t offset, uint64_t *address);
 
 /* The bounds of the function around `address` according to the unwind tables, which stripping
  * keeps. */

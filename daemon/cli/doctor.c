@@ -10,7 +10,7 @@ static const struct {
 } needs[] = {
     [PROBE_REQUIRED] = { "required", "MISSING" },
     [PROBE_FOR_SPEED] = { "only faster", "slower" },
-    [PROBE_FOR_ISOLATION] = { "optional", "absent" },
+    [PROBE_OPTIONAL] = { "optional", "absent" },
 };
 
 static void print_probe(struct terminal *out, const struct probe *probe, const char *problem)

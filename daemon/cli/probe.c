@@ -17,11 +17,13 @@
 
 #include "daemon/campaign/workspace.h"
 #include "daemon/os.h"
+#include "daemon/profile/kernel_sampler.h"
 #include "daemon/trace/pagemap.h"
 #include "schedules/base/memory.h"
 
 #define PAGE ((size_t)4096)
 #define PROBE_TIMEOUT_S 5
+#define SAMPLE_WAIT_NS 100000000
 #define RESERVATION ((size_t)1 << 40)
 #define OVERCOMMIT_NEVER '2'
 #define PAGEMAP_EXCLUSIVE (UINT64_C(1) << 56) /* proc_pid_pagemap(5) */
@@ -247,6 +249,38 @@ static bool try_overlay(struct error *err)
     return !*err->text;
 }
 
+static bool try_cpu_timer(struct error *err)
+{
+    struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGPROF };
+    timer_t timer;
+    signal(SIGPROF, exit_successfully);
+    if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer) < 0 ||
+        timer_settime(timer, 0, &(struct itimerspec){ .it_value.tv_nsec = 1 }, NULL) < 0)
+        return fail_errno(err, "making a timer on a thread's processor time");
+    for (uint64_t began_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+         os_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns < SAMPLE_WAIT_NS;)
+        continue;
+    return fail(err, "a timer on a thread's processor time does not go off");
+}
+
+static void note_own_sample(void *seen, const struct rf_sample *sample)
+{
+    *(bool *)seen |= (pid_t)sample->tid == gettid() && sample->stack_bytes;
+}
+
+static bool try_bpf(struct error *err)
+{
+    bool seen = false;
+    struct kernel_sampler *sampler = kernel_sampler_load(err);
+    if (!sampler || !kernel_sampler_attach(sampler, gettid(), 1000,
+                                           (struct sample_sink){ note_own_sample, &seen }, err))
+        return false;
+    for (uint64_t began_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+         !seen && os_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns < SAMPLE_WAIT_NS;)
+        kernel_sampler_drain(sampler);
+    return seen || fail(err, "the BPF program loads, but takes no samples");
+}
+
 static const struct probe probes[] = {
     { "ptrace", PROBE_REQUIRED, try_ptrace, "starting the program under racefuzz's control",
       "set kernel.yama.ptrace_scope to 0 or 1; in a container add --cap-add=SYS_PTRACE; do not run "
@@ -273,11 +307,17 @@ static const struct probe probes[] = {
       "use a kernel with CONFIG_PROC_PAGE_MONITOR, and mount /proc" },
     { "PAGEMAP_SCAN", PROBE_FOR_SPEED, try_pagemap_scan,
       "rewinding programs with huge mappings, as ASan's", "use Linux 6.7 or later" },
-    { "overlay", PROBE_FOR_ISOLATION, try_overlay,
+    { "overlay", PROBE_OPTIONAL, try_overlay,
       "throwing away what the program writes in this directory and /tmp",
       "allow user namespaces (Ubuntu: kernel.apparmor_restrict_unprivileged_userns=0; Docker: "
       "--cap-add=SYS_ADMIN --security-opt apparmor=unconfined), and work in a directory with no "
       "mounts below it; or have the program write in $TMPDIR" },
+    { "CPU timers", PROBE_OPTIONAL, try_cpu_timer, "samples without privilege, and causal profiles",
+      "raise ulimit -i, and let the sandbox allow timer_create(2)" },
+    { "BPF", PROBE_OPTIONAL, try_bpf,
+      "finer samples, time spent blocked, and the live engine's timeline",
+      "run as root, or with CAP_BPF and CAP_PERFMON (Docker: --cap-add=BPF --cap-add=PERFMON), on "
+      "Linux 5.15 or later with CONFIG_DEBUG_INFO_BTF" },
 };
 
 const struct probe *probe_row(size_t index)

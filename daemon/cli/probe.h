@@ -6,7 +6,7 @@
 
 #include "schedules/base/error.h"
 
-enum probe_need { PROBE_REQUIRED, PROBE_FOR_SPEED, PROBE_FOR_ISOLATION };
+enum probe_need { PROBE_REQUIRED, PROBE_FOR_SPEED, PROBE_OPTIONAL };
 
 struct probe {
     const char *name;

@@ -1,15 +1,220 @@
 #include "daemon/cli/command.h"
+#include "daemon/cli/program.h"
+#include "daemon/cli/signals.h"
+#include "daemon/profile/flame.h"
+#include "daemon/profile/llvm_profile.h"
+#include "daemon/profile/write_up.h"
+#include "daemon/report/progress.h"
+#include "daemon/report/text.h"
+
+#define PROGRESS_NS 250000000
+#define QUIET_SECONDS 3.0 /* with the first plain line's own wait, five */
+#define FOLDED_UNIT_NS 1000
+
+struct job {
+    const struct invocation *call;
+    struct runner_order order;
+    struct sampling *sampling; /* NULL for counts */
+    struct write_up write_up;
+    struct progress_line line;
+};
+
+static void job_cleanup(struct job *job)
+{
+    write_up_free(&job->write_up);
+    sampling_cleanup(&job->sampling);
+    catalog_free(job->order.catalog);
+}
+
+static double seconds_since_start(const struct job *job)
+{
+    return (double)(os_now_ns() - job->call->started_ns) / 1e9;
+}
+
+static bool show_progress(void *context, struct notice *notice, struct error *err)
+{
+    (void)err;
+    struct job *job = context;
+    if (notice->kind != NOTICE_TICK)
+        return true;
+    double seconds = seconds_since_start(job);
+    AUTO_FREE char *amount =
+        must_format("%s samples", text_count(job->write_up.profile.total.samples).text);
+    AUTO_FREE char *status =
+        must_format("racefuzz profile: %s, %s; Ctrl-C ends the program and reports",
+                    text_seconds(seconds).text, job->sampling ? amount : "counting");
+    progress_line_show(&job->line, seconds, status);
+    return true;
+}
+
+static uint64_t busy_ns(const struct runner_outcome *outcome)
+{
+    return MAX(outcome->wall_ns, outcome->user_ns + outcome->system_ns);
+}
+
+static bool run_profiled(struct job *job, struct runner_order order, struct write_up *write_up,
+                         struct error *err)
+{
+    if (!job->sampling)
+        return fail(err, "counts are not built yet");
+    if (!sampling_run(job->sampling, order, &write_up->profile, &write_up->outcome,
+                      &write_up->sampling, err))
+        return false;
+    write_up->overhead = (double)write_up->sampling.cost_ns / (double)busy_ns(&write_up->outcome);
+    return true;
+}
+
+/* The program has the terminal, so progress comes in plain lines that it cannot garble. */
+static bool run_for_user(struct job *job, struct error *err)
+{
+    struct terminal plain = *job->call->status;
+    plain.interactive = false;
+    job->line = (struct progress_line){ .terminal = &plain, .last_seconds = QUIET_SECONDS };
+    struct runner_order order = job->order;
+    order.observers[0] = (struct observer){ show_progress, job };
+    order.tick_ns = PROGRESS_NS;
+    bool ok = run_profiled(job, order, &job->write_up, err);
+    job->line = (struct progress_line){ .terminal = job->call->status };
+    return ok;
+}
+
+/* The quickest of each, since a disturbance can only make a run longer. */
+static bool measure_overhead(struct job *job, struct error *err)
+{
+    struct runner_order order = job->order;
+    order.is_quiet = true;
+    order.cancel = signals_catch_stop();
+    uint64_t plain_ns = UINT64_MAX, profiled_ns = UINT64_MAX, runs = job->call->options->runs;
+    for (uint64_t done = 0; done < runs; done++) {
+        AUTO_FREE char *status = must_format("measuring the overhead: pair %s of %s",
+                                             text_count(done + 1).text, text_count(runs).text);
+        progress_line_show(&job->line, seconds_since_start(job), status);
+        AUTO(write_up_free) struct write_up profiled = { 0 };
+        struct runner_outcome plain;
+        if (!runner_run(&order, &plain, err) || !run_profiled(job, order, &profiled, err))
+            return false;
+        if (atomic_load(order.cancel))
+            break;
+        if (plain.status != job->write_up.outcome.status) {
+            VEC_PUSH(&job->write_up.notes,
+                     must_format("run again, the program ended with status %d, so the overhead is "
+                                 "not measured; input for further runs comes from --stdin",
+                                 runner_exit_code(&plain)));
+            break;
+        }
+        plain_ns = MIN(plain_ns, plain.wall_ns);
+        profiled_ns = MIN(profiled_ns, profiled.outcome.wall_ns);
+        job->write_up.overhead = (double)profiled_ns / (double)plain_ns - 1;
+        job->write_up.plain_runs++;
+    }
+    progress_line_clear(&job->line);
+    return true;
+}
+
+static bool write_json(const struct write_up *write_up, struct output_file *file, struct error *err)
+{
+    json_auto_t *json = write_up_to_json(write_up);
+    return json_file_write(file, json, err);
+}
+
+static bool write_folded(const struct write_up *write_up, struct output_file *file,
+                         struct error *err)
+{
+    FILE *out = output_file_begin(file, err);
+    if (!out)
+        return false;
+    AUTO_VEC flame tree = { 0 };
+    flame_build(&tree, &write_up->profile, write_up->atlas,
+                write_up->is_counted ? FLAME_INSTRUCTIONS : FLAME_RUNNING);
+    flame_write_folded(out, &tree, write_up->is_counted ? 1 : FOLDED_UNIT_NS);
+    return output_file_finish(file, err);
+}
+
+static bool write_html(const struct write_up *write_up, struct output_file *file, struct error *err)
+{
+    FILE *out = output_file_begin(file, err);
+    if (out)
+        write_up_write_html(out, write_up);
+    return out && output_file_finish(file, err);
+}
+
+static bool write_llvm(const struct write_up *write_up, struct output_file *file, struct error *err)
+{
+    AUTO(llvm_profile_cleanup)
+    struct llvm_profile *llvm = llvm_profile_make(&write_up->profile, write_up->atlas);
+    if (!llvm)
+        return fail(err, "%s was not written: %s", file->path,
+                    write_up_is_empty(write_up)
+                        ? "the run was too short"
+                        : "no code that was seen to run has a line table; build the program with "
+                          "-g -fdebug-info-for-profiling");
+    FILE *out = output_file_begin(file, err);
+    if (out)
+        llvm_profile_write(out, llvm);
+    return out && output_file_finish(file, err);
+}
+
+/* One that fails does not stop the others. */
+static bool write_files(const struct job *job, struct error *err)
+{
+    static const struct {
+        const char *option;
+        bool (*write)(const struct write_up *, struct output_file *, struct error *);
+    } formats[] = {
+        { "json", write_json },
+        { "folded", write_folded },
+        { "html", write_html },
+        { "llvm", write_llvm },
+    };
+    bool ok = true;
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        struct output_file *file = outputs_file(job->call->outputs, formats[i].option);
+        struct error later;
+        if (file->path)
+            ok &= formats[i].write(&job->write_up, file, ok ? err : &later);
+    }
+    return ok;
+}
 
 static bool carry_out(const struct invocation *call, enum exit_status *status, struct error *err)
 {
-    (void)call, (void)status;
-    return fail(err, "profile is not built yet");
+    const struct options *options = call->options;
+    bool is_counted = strcmp(options->mode, "counts") == 0;
+    if (is_counted && (options->sampler || options->rate_hz))
+        return fail(err, "--mode counts takes no samples, so it has no --sampler or --rate");
+    AUTO(target_free) struct target target = { 0 };
+    if (!program_from_options(&target, options, err) ||
+        !outputs_spare(call->outputs, target.path, "the program", err))
+        return false;
+    struct catalog *catalog = catalog_new(NULL);
+    AUTO(job_cleanup)
+    struct job job = {
+        .call = call,
+        .order = { &target, catalog },
+        .write_up = { &target, atlas_new(catalog), .is_counted = is_counted, .top = options->top },
+    };
+    if ((!is_counted && !(job.sampling = sampling_new(options->sampler, options->rate_hz, err))) ||
+        !run_for_user(&job, err) || !measure_overhead(&job, err))
+        return false;
+
+    write_up_finish(&job.write_up);
+    bool is_empty = write_up_is_empty(&job.write_up);
+    if (!is_empty)
+        write_up_print(call->report, &job.write_up);
+    terminal_flush(call->report);
+    VEC_EACH(note, &job.write_up.notes)
+        terminal_line(call->status, STYLE_WARNING, "note: %s", *note);
+    *status = runner_exit_code(&job.write_up.outcome) ?: is_empty ? STATUS_UNTESTED : STATUS_CLEAN;
+    return write_files(&job, err);
 }
 
 const struct command profile_command = {
     .syntax = { "profile", FOR_PROFILE, OPERANDS_PROGRAM },
     .run = carry_out,
+    .always_reports = true,
     .usage = "[OPTIONS] [--] PROGRAM [ARG...]",
     .summary = "show where a program spends its time",
-    .description = "Not built yet.",
+    .description = "Runs PROGRAM once, with its own input, output and files, and shows its hot and "
+                   "cold functions and lines: from samples of its stacks, or from exact counts. "
+                   "Exits as the program did, or with 3 if it was too short to measure.",
 };

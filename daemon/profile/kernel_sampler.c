@@ -20,12 +20,16 @@ extern const char bpf_image[], bpf_image_end[];
 
 enum { CLOCK_EVENT, SWITCH_EVENT, EVENTS };
 
-/* A thread that has left its processor. Nothing tells when it comes back, but its next record says
- * how much of the time between it has run. */
+typedef VEC(uint8_t) sample_bytes;
+
+/* A thread that has left its processor. Nothing tells when it comes back, but each later record
+ * says how much of the time between it has run: at least that much at a tick, and exactly that much
+ * at the next switch, where the absence is closed. */
 struct absence {
     bool is_open;
     struct rf_bpf_header header;
-    VEC(uint8_t) sample;
+    uint64_t away_ns, queued_ns; /* the least that any record has allowed */
+    sample_bytes sample;
 };
 
 struct kernel_sampler {
@@ -36,7 +40,9 @@ struct kernel_sampler {
     int keepers[EVENTS];
     uint64_t period_ns;
     struct sample_sink sink;
+    sample_bytes tick;
     struct map absences; /* by thread */
+    size_t ended;        /* about how many of them are 0 */
     struct kernel_sampler_counts counts;
 };
 
@@ -45,17 +51,24 @@ static uint64_t growth(uint64_t before, uint64_t after)
     return after > before ? after - before : 0;
 }
 
-static void end_absence(struct kernel_sampler *sampler, struct absence *absence,
-                        const struct rf_bpf_header *now, uint64_t now_ns)
+static void narrow_absence(struct absence *absence, const struct rf_bpf_header *now,
+                           uint64_t now_ns)
+{
+    const struct rf_sample *sample = (const struct rf_sample *)absence->sample.items;
+    uint64_t away_ns =
+        growth(sample->time_ns + growth(absence->header.ran_ns, now->ran_ns), now_ns);
+    absence->away_ns = MIN(absence->away_ns, away_ns);
+    absence->queued_ns = MIN(absence->queued_ns, growth(absence->header.queued_ns, now->queued_ns));
+}
+
+static void end_absence(struct kernel_sampler *sampler, struct absence *absence)
 {
     struct rf_sample *sample = (struct rf_sample *)absence->sample.items;
     const struct rf_bpf_header *then = &absence->header;
-    uint64_t away_ns = growth(sample->time_ns + growth(then->ran_ns, now->ran_ns), now_ns);
     uint64_t queued_ns = then->event == RF_BPF_PREEMPTED
-                             ? away_ns
-                             : MIN(away_ns, growth(then->queued_ns, now->queued_ns));
-    absence->is_open = false;
-    sample->weight_ns = away_ns - queued_ns;
+                             ? absence->away_ns
+                             : MIN(absence->away_ns, absence->queued_ns);
+    sample->weight_ns = absence->away_ns - queued_ns;
     sample->time_ns += sample->weight_ns;
     if (then->event == RF_BPF_SLEEPS && sample->weight_ns)
         sampler->sink.take(sampler->sink.context, sample);
@@ -76,6 +89,12 @@ static struct absence *absence_of(struct kernel_sampler *sampler, uint32_t threa
     return (struct absence *)(uintptr_t)*slot;
 }
 
+static struct rf_sample *copy_sample(sample_bytes *to, const struct rf_sample *from, size_t size)
+{
+    VEC_RESERVE(to, size);
+    return memcpy(to->items, from, size);
+}
+
 static int on_record(void *context, void *data, size_t size)
 {
     struct kernel_sampler *sampler = context;
@@ -86,18 +105,19 @@ static int on_record(void *context, void *data, size_t size)
         return 0;
     struct absence *absence = absence_of(sampler, recorded->tid);
     if (absence->is_open)
-        end_absence(sampler, absence, header, recorded->time_ns);
-    VEC_RESERVE(&absence->sample, size - sizeof *header);
-    struct rf_sample *sample = memcpy(absence->sample.items, recorded, size - sizeof *header);
+        narrow_absence(absence, header, recorded->time_ns);
     if (header->event == RF_BPF_TICK) {
-        sampler->counts.ticks++;
+        struct rf_sample *sample = copy_sample(&sampler->tick, recorded, size - sizeof *header);
         sample->weight_ns = sampler->period_ns;
+        sampler->counts.ticks++;
         sampler->sink.take(sampler->sink.context, sample);
-    } else {
-        sampler->counts.switches++;
-        absence->header = *header;
-        absence->is_open = true;
+        return 0;
     }
+    if (absence->is_open)
+        end_absence(sampler, absence);
+    sampler->counts.switches++;
+    *absence = (struct absence){ true, *header, UINT64_MAX, UINT64_MAX, absence->sample };
+    copy_sample(&absence->sample, recorded, size - sizeof *header);
     return 0;
 }
 
@@ -110,10 +130,22 @@ static void forget_thread(struct kernel_sampler *sampler, struct absence *absenc
 {
     if (!absence)
         return;
+    if (absence->is_open && absence->away_ns == UINT64_MAX)
+        narrow_absence(absence, &absence->header, os_now_ns());
     if (absence->is_open)
-        end_absence(sampler, absence, &absence->header, os_now_ns());
+        end_absence(sampler, absence);
     VEC_FREE(&absence->sample);
     free(absence);
+}
+
+static void drop_ended_threads(struct kernel_sampler *sampler)
+{
+    AUTO(map_free) struct map old = sampler->absences;
+    sampler->absences = (struct map){ 0 };
+    sampler->ended = 0;
+    MAP_EACH(entry, &old)
+        if (entry->value)
+            *map_slot(&sampler->absences, entry->key) = entry->value;
 }
 
 void kernel_sampler_end_thread(struct kernel_sampler *sampler, pid_t thread)
@@ -122,6 +154,8 @@ void kernel_sampler_end_thread(struct kernel_sampler *sampler, pid_t thread)
     uint64_t *slot = map_slot(&sampler->absences, (uint32_t)thread);
     forget_thread(sampler, (struct absence *)(uintptr_t)*slot);
     *slot = 0;
+    if (++sampler->ended > sampler->absences.len / 2)
+        drop_ended_threads(sampler);
 }
 
 static void close_events(int *events)
@@ -142,7 +176,6 @@ void kernel_sampler_detach(struct kernel_sampler *sampler)
     sampler->sink = (struct sample_sink){ 0 };
 }
 
-/* Related threads swap their events at a switch, and `inherit_stat` swaps the times back. */
 static bool open_events(int *events, pid_t thread, uint64_t period_ns, bool inherit,
                         struct error *err)
 {
@@ -154,7 +187,6 @@ static bool open_events(int *events, pid_t thread, uint64_t period_ns, bool inhe
             .sample_period = i == CLOCK_EVENT ? period_ns : 1,
             .disabled = true,
             .inherit = inherit,
-            .inherit_stat = inherit,
         };
         events[i] =
             (int)syscall(SYS_perf_event_open, &attributes, thread, -1, -1, PERF_FLAG_FD_CLOEXEC);
@@ -240,6 +272,7 @@ void kernel_sampler_free(struct kernel_sampler *sampler)
         kernel_sampler_detach(sampler);
     close_events(sampler->keepers);
     map_free(&sampler->absences);
+    VEC_FREE(&sampler->tick);
     ring_buffer__free(sampler->ring);
     if (sampler->shared)
         munmap(sampler->shared, sizeof *sampler->shared);

@@ -9,7 +9,7 @@
 
 struct kernel_sampler;
 
-/* The sample is valid during the call. Those of one thread come in order. */
+/* The sample is valid during the call. A sleep is told when its thread next leaves a processor. */
 struct sample_sink {
     void (*take)(void *context, const struct rf_sample *sample);
     void *context;

@@ -10,6 +10,9 @@ struct known_code {
     struct live_code *code;
     struct debuginfo *info;
     size_t modules_added;
+    /* Libraries that came where another had been, or came back elsewhere, which the code's own list
+     * leaves out. */
+    VEC(struct loaded) latecomers;
     struct extent vdso;
 };
 
@@ -33,6 +36,7 @@ struct recorder *recorder_new(void)
 static void release(struct known_code *known)
 {
     debuginfo_free(known->info);
+    VEC_FREE(&known->latecomers);
     process_release_code(known->code);
 }
 
@@ -77,10 +81,54 @@ static struct image *copy_vdso(const struct process *process, struct extent exte
                : NULL;
 }
 
-void recorder_note_process(struct recorder *recorder, const struct process *process)
+static void add_new_modules(struct known_code *known)
+{
+    const struct space *space = &known->code->space;
+    for (; known->modules_added < space->modules.len; known->modules_added++) {
+        const struct loaded *loaded = &space->modules.items[known->modules_added];
+        debuginfo_add_module(known->info, loaded->module->image, loaded->bias);
+    }
+}
+
+static const struct loaded *loaded_at(const struct known_code *known, remote_addr address)
+{
+    for (size_t i = known->latecomers.len; i-- > 0;)
+        if (address >= known->latecomers.items[i].start && address < known->latecomers.items[i].end)
+            return &known->latecomers.items[i];
+    return space_module_at(&known->code->space, address);
+}
+
+static void note_file(struct known_code *known, const struct mapping *mapping,
+                      struct catalog *catalog)
+{
+    struct error ignored;
+    const struct loaded *loaded = loaded_at(known, mapping->end - RF_PAGE);
+    if (loaded && strcmp(image_path(loaded->module->image), mapping->path) == 0 &&
+        loaded->start < mapping->start + RF_PAGE && loaded->end > mapping->end - RF_PAGE)
+        return;
+    struct loaded latecomer = { catalog_open(catalog, mapping->path, &ignored),
+                                .start = mapping->start, .end = mapping->end };
+    uint64_t address;
+    if (!latecomer.module ||
+        !image_address_of_offset(latecomer.module->image, mapping->file_offset, &address))
+        return;
+    latecomer.bias = mapping->start - address;
+    for (size_t i = known->latecomers.len; i-- > 0;)
+        if (known->latecomers.items[i].start < mapping->end &&
+            known->latecomers.items[i].end > mapping->start)
+            VEC_REMOVE(&known->latecomers, i);
+    VEC_PUSH(&known->latecomers, latecomer);
+    debuginfo_add_module(known->info, latecomer.module->image, latecomer.bias);
+}
+
+void recorder_note_mappings(struct recorder *recorder, const struct process *process,
+                            struct catalog *catalog)
 {
     struct known_code *known = know(recorder, process->code);
+    add_new_modules(known);
     VEC_EACH(mapping, &process->mappings.list) {
+        if (mapping->is_executable && mapping->path[0] == '/')
+            note_file(known, mapping, catalog);
         if (known->vdso.end || strcmp(mapping->path, "[vdso]") != 0)
             continue;
         known->vdso = (struct extent){ mapping->start, mapping->end };
@@ -119,7 +167,7 @@ static bool read_stack(void *context, remote_addr from, void *to, size_t len)
 
 static site_id site_of(const struct known_code *known, remote_addr address)
 {
-    const struct loaded *loaded = space_module_at(&known->code->space, address);
+    const struct loaded *loaded = loaded_at(known, address);
     if (loaded)
         return loaded_site(loaded, address);
     if (address >= known->vdso.start && address < known->vdso.end)
@@ -144,10 +192,7 @@ size_t recorder_unwind(struct recorder *recorder, struct live_code *code,
     if (!code)
         return 1;
     struct known_code *known = know(recorder, code);
-    for (; known->modules_added < code->space.modules.len; known->modules_added++) {
-        const struct loaded *loaded = &code->space.modules.items[known->modules_added];
-        debuginfo_add_module(known->info, loaded->module->image, loaded->bias);
-    }
+    add_new_modules(known);
     struct dwarf_registers registers;
     memcpy(registers.value, sample->registers, sizeof registers.value);
     registers.value[RF_SAMPLE_RIP] = original_rip(code, registers.value[RF_SAMPLE_RIP]);

@@ -17,8 +17,9 @@ void recorder_free(struct recorder *recorder);
  * that of the sample's process when it was taken, or NULL if that is unknown. */
 size_t recorder_unwind(struct recorder *recorder, struct live_code *code,
                        const struct rf_sample *sample, site_id *frames, size_t most);
-/* Tells where `process` has the vDSO, so that its callers are found. Call it after each exec. */
-void recorder_note_process(struct recorder *recorder, const struct process *process);
+/* Call it at each NOTICE_MODULES, to have the vDSO and libraries that replace others known. */
+void recorder_note_mappings(struct recorder *recorder, const struct process *process,
+                            struct catalog *catalog);
 /* Adds the time that a thread ran or was blocked. */
 void recorder_add(struct recorder *recorder, struct live_code *code, const struct rf_sample *sample,
                   struct profile *profile);

@@ -1,0 +1,93 @@
+/* What the reader of a profile should know before believing it, each with its remedy. */
+#include <sys/wait.h>
+
+#include "daemon/profile/write_up.h"
+#include "daemon/report/text.h"
+
+#define FEWEST_SAMPLES 10
+#define ENOUGH_SAMPLES 100
+#define SHORTEST_WAIT_NS 10000000
+#define NOTABLE_SHARE 0.2
+#define NOTE(write_up, ...) VEC_PUSH(&(write_up)->notes, must_format(__VA_ARGS__))
+
+bool write_up_is_empty(const struct write_up *write_up)
+{
+    if (write_up->is_counted)
+        return !write_up->hotspots.weight;
+    return write_up->profile.total.samples < FEWEST_SAMPLES &&
+           write_up->profile.total.blocked_ns < SHORTEST_WAIT_NS;
+}
+
+static void note_ending(struct write_up *write_up)
+{
+    const char *name = write_up->target->argv.items[0];
+    int status = write_up->outcome.status;
+    if (WIFSIGNALED(status))
+        NOTE(write_up, "%s was killed by signal %d (%s); the profile is of its run up to then",
+             name, WTERMSIG(status), strsignal(WTERMSIG(status)));
+    else if (status)
+        NOTE(write_up, "%s exited with status %d", name, WEXITSTATUS(status));
+}
+
+static void note_samples(struct write_up *write_up)
+{
+    const struct sampling_summary *sampling = &write_up->sampling;
+    const struct profile_cost *total = &write_up->profile.total;
+    double used_ns = (double)(write_up->outcome.user_ns + write_up->outcome.system_ns);
+    if (total->samples < ENOUGH_SAMPLES)
+        NOTE(write_up,
+             "the run was too short %s: %.0f ms of processor time gave %s sample%s, and %d need "
+             "%.0f ms. Give the program more work, %sor use --mode counts",
+             total->samples < FEWEST_SAMPLES ? "to measure" : "for close figures", used_ns / 1e6,
+             text_count(total->samples).text, text_plural(total->samples), ENOUGH_SAMPLES,
+             1e3 * ENOUGH_SAMPLES / (double)sampling->rate_hz,
+             strcmp(sampling->sampler, "bpf") == 0 ? "raise --rate, " : "");
+    else if (!sampling->lost && !sampling->missed_threads &&
+             (double)total->running_ns < (1 - NOTABLE_SHARE) * used_ns)
+        NOTE(write_up,
+             "samples cover %.0f%% of the processor time, because a thread or process that ends "
+             "within one period may get none; raise --rate",
+             100 * (double)total->running_ns / used_ns);
+    if (sampling->lost)
+        NOTE(write_up, "%s records were lost, because they came faster than they were read",
+             text_count(sampling->lost).text);
+    if (sampling->missed_threads)
+        NOTE(write_up,
+             "%s thread%s could not be given a timer, and so no samples; see ulimit -i, or use "
+             "--sampler bpf",
+             text_count(sampling->missed_threads).text, text_plural(sampling->missed_threads));
+}
+
+/* Of the files that matter, since nearly every program has some library without. */
+static void note_bare_modules(struct write_up *write_up)
+{
+    AUTO(map_free) struct map weights = { 0 };
+    VEC_EACH(function, &write_up->hotspots.functions)
+        if (profile_is_in_module(function->site))
+            *map_slot(&weights, site_make(site_module(function->site), 0)) += function->self;
+    MAP_EACH(entry, &weights) {
+        struct source_map *source = atlas_source(write_up->atlas, entry->key);
+        const struct image *image = atlas_image(write_up->atlas, entry->key);
+        bool matters = !write_up->hotspots.lines.len ||
+                       (double)entry->value >= NOTABLE_SHARE * (double)write_up->hotspots.weight;
+        if (!source || image_is_runtime(image) || !matters)
+            continue;
+        if (!source_map_has_symbols(source))
+            NOTE(write_up,
+                 "%s has no symbols, so most functions are named by address and there are no "
+                 "lines; build it with -g and do not strip it, or install its debug package",
+                 image_name(image));
+        else if (!source_map_has_lines(source))
+            NOTE(write_up, "%s has no line table; for lines, build it with -g", image_name(image));
+    }
+}
+
+void write_up_finish(struct write_up *write_up)
+{
+    hotspots_find(&write_up->hotspots, &write_up->profile, write_up->atlas);
+    note_ending(write_up);
+    if (!write_up->is_counted)
+        note_samples(write_up);
+    if (!write_up_is_empty(write_up))
+        note_bare_modules(write_up);
+}
