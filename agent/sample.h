@@ -15,6 +15,7 @@ enum rf_sample_kind {
     RF_SAMPLE_IN_KERNEL, /* running, in a system call or a fault */
     RF_SAMPLE_BLOCKED,   /* it had slept for `weight_ns` at `time_ns` */
     RF_SAMPLE_PREEMPTED, /* the same, but it waited for a processor; no registers or stack */
+    RF_SAMPLE_STOPPED,   /* the same, but it waited for the supervisor */
 };
 
 struct rf_sample {

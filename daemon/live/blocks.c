@@ -7,6 +7,7 @@
 #define FUNCTION_ALIGNMENT 16
 #define MAX_BLOCK_INSNS 64
 #define MAX_SLOWDOWNS 3
+#define FAVOURED_TURN 4 /* one slowdown in this many is at a sampled place */
 #define SHORTEST_NS 50
 #define SHORTEST_SERVED_NS 100000 /* the trap itself takes a good part of this */
 #define LONGEST_SERVED_NS 4000000
@@ -20,6 +21,8 @@ void blocks_free(struct blocks *blocks)
     map_free(&blocks->known);
     map_free(&blocks->called);
     map_free(&blocks->sampled);
+    map_free(&blocks->sightings);
+    VEC_FREE(&blocks->favoured);
 }
 
 /* A slowdown in the PLT would be one at every call of that function. */
@@ -131,6 +134,26 @@ void blocks_note_hit(struct blocks *blocks, struct live_code *code, remote_addr 
         watch_function(blocks, code, loaded, start);
 }
 
+bool blocks_note_sample(struct blocks *blocks, const struct live_code *code, site_id site,
+                        thread_id thread)
+{
+    const struct loaded *loaded = space_module_of(&code->space, site);
+    if (!loaded || image_code_owner(loaded->module->image, site_offset(site)) != OWNER_PROGRAM)
+        return false;
+    if (!code->memory || !code->is_perturbed || (*map_slot(&blocks->sightings, site))++)
+        return true;
+    AUTO_VEC outline function = { 0 };
+    outline_function(&function, loaded->module->image, site_offset(site));
+    const struct outline_entry *entry = outline_find(&function, site_offset(site));
+    if (!entry || entry->is_unusable || is_stub(loaded, loaded->bias + function.items[0].address))
+        return true;
+    add_block(blocks, loaded, loaded->bias + entry->address, thread);
+    uint64_t number = map_get(&blocks->site_numbers, site_make(site_module(site), entry->address));
+    if (number)
+        VEC_PUSH(&blocks->favoured, (uint32_t)number - 1);
+    return true;
+}
+
 void blocks_note_arrivals(struct blocks *blocks, site_id site, uint64_t arrivals)
 {
     uint64_t number = map_get(&blocks->site_numbers, site);
@@ -164,6 +187,15 @@ static uint64_t random_span(uint64_t *random, uint64_t least, uint64_t most)
     return MIN(span, most);
 }
 
+static const struct executed *choose_site(struct blocks *blocks)
+{
+    uint64_t *random = &blocks->random;
+    bool is_favoured = blocks->favoured.len && !mix_below(random, FAVOURED_TURN);
+    return &blocks->sites
+                .items[is_favoured ? blocks->favoured.items[mix_below(random, blocks->favoured.len)]
+                                   : mix_below(random, blocks->sites.len)];
+}
+
 void blocks_propose(struct blocks *blocks, enum pace pace, uint64_t max_stall_ns, struct plan *plan)
 {
     uint64_t *random = &blocks->random;
@@ -171,7 +203,7 @@ void blocks_propose(struct blocks *blocks, enum pace pace, uint64_t max_stall_ns
     uint64_t longest_ns = MAX(MIN(LONGEST_NS, max_stall_ns / (MAX_SLOWDOWNS + 1)), 1);
     plan->slowdowns.len = plan->checked.len = 0;
     while (plan->slowdowns.len < count) {
-        const struct executed *block = &blocks->sites.items[mix_below(random, blocks->sites.len)];
+        const struct executed *block = choose_site(blocks);
         struct slowdown slowdown = { .at = { THREAD_ANY, block->site, 1 }, .limit_ns = longest_ns };
         if (pace == PACE_SERVED) {
             slowdown.limit_ns =

@@ -110,6 +110,8 @@ static bool look(struct live_run *run, struct error *err)
     struct live_outcome *outcome = run->outcome;
     enum pacing_state state = pacing_look(run);
     name_listeners(run);
+    if (!supervisor_notify(&run->supervisor, &(struct notice){ .kind = NOTICE_TICK }, err))
+        return false;
     if (order->on_tick && order->on_tick(order->context, run) && !change_plan(run, err))
         return false;
     if (atomic_load(run->engine->cancel) ||
@@ -178,6 +180,8 @@ static bool prepare(struct live_run *run, struct error *err)
     struct live_engine *engine = run->engine;
     run->supervisor.name = live_run_target(run)->argv.items[0];
     run->supervisor.catalog = engine->subject->catalog;
+    if (run->order->observer.notify)
+        VEC_PUSH(&run->supervisor.observers, run->order->observer);
     VEC_PUSH(&run->supervisor.observers, (struct observer){ live_run_notify, run });
     /* A server's clients must see its sockets and files. */
     if (run->order->pace == PACE_SERVED)

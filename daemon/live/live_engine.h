@@ -5,6 +5,7 @@
 #include "daemon/campaign/diagnose.h"
 #include "daemon/live/blocks.h"
 #include "daemon/live/fence.h"
+#include "daemon/live/supervisor.h"
 
 struct live_run;
 
@@ -33,6 +34,7 @@ struct live_order {
     /* With `explains`: called on that thread after a failure, while all threads are stopped. */
     void (*on_failure)(void *context, const struct live_run *run);
     void *context;
+    struct observer observer; /* hears of everything before the engine does; may be zero */
 };
 
 enum live_end { LIVE_GOING, LIVE_ENDED, LIVE_CANCELLED, LIVE_IDLE };

@@ -1,6 +1,7 @@
 #include "daemon/live/live_finding.h"
 
 #include "daemon/campaign/confirm.h"
+#include "daemon/live/lookout.h"
 #include "schedules/minimise.h"
 
 #define MINIMISING_NS 3000000000
@@ -121,12 +122,19 @@ static void find_overtakers(struct rerun *work, const struct plan *plan,
     work->order.deadline_ns = 0;
 }
 
+/* The first that fails gives the finding its timeline. */
 static void measure_replays(struct rerun *work, const struct plan *plan, struct finding *finding)
 {
     AUTO(live_outcome_free) struct live_outcome outcome = { 0 };
+    AUTO(lookout_free) struct lookout lookout = { 0 };
     uint64_t deadline_ns = os_now_ns() + REPLAYING_NS;
-    for (enum repeat repeat; finding->tried < REPLAYS && os_now_ns() < deadline_ns &&
-                             (repeat = run_again(work, plan, false, &outcome)) != REPEAT_STOPPED;) {
+    while (finding->tried < REPLAYS && os_now_ns() < deadline_ns) {
+        work->order.observer =
+            finding->reproduced ? (struct observer){ 0 } : lookout_begin(&lookout, NULL);
+        enum repeat repeat = run_again(work, plan, false, &outcome);
+        lookout_end(&lookout, repeat == REPEATS ? finding : NULL);
+        if (repeat == REPEAT_STOPPED)
+            return;
         finding->tried++;
         finding->reproduced += repeat == REPEATS;
     }

@@ -6,6 +6,7 @@
 #include "daemon/campaign/readout.h"
 #include "daemon/live/live_finding.h"
 #include "daemon/live/live_run.h"
+#include "daemon/live/lookout.h"
 #include "daemon/live/scout.h"
 
 #define PROGRESS_NS 100000000
@@ -13,7 +14,9 @@
 #define SLOW_FIRST_RUN_NS 15000000000
 #define TIMEOUT_FACTOR 20
 #define TRIES_OF_A_FAILING_PLAN 3
-#define RANDOM_TURN 4 /* while there are aims, one run in this many is random */
+#define RANDOM_TURN 4           /* while there are aims, one run in this many is random */
+#define SAMPLED_TURN 8          /* and one random run in this many is sampled, */
+#define UNSAMPLED_NS 1000000000 /* once loading the BPF program is a small part of the search */
 #define GOOD_RATE 0.9
 #define IMPROVING_NS 3000000000
 #define FREE_SCOUTING_NS 500000000 /* and then half of the time */
@@ -32,13 +35,14 @@ struct live_search {
     struct setting setting;
     struct scout scout;
     struct blocks blocks;
+    struct lookout lookout;
     struct plan plan;
     struct live_outcome outcome;
     struct map signatures;
     struct map notes;
     uint64_t deadline_ns, timeout_ns, reported_ns, scouting_ns;
     uint64_t epoch_ns; /* when a server's plan came into force */
-    uint64_t orders;
+    uint64_t orders, random_runs;
     size_t addresses_told;
     bool is_over;
 };
@@ -48,6 +52,7 @@ static void search_cleanup(struct live_search *search)
     scout_close(&search->scout);
     live_engine_close(&search->engine);
     setting_free(&search->setting);
+    lookout_free(&search->lookout);
     blocks_free(&search->blocks);
     plan_free(&search->plan);
     live_outcome_free(&search->outcome);
@@ -213,13 +218,24 @@ static bool report(struct live_search *search, const struct live_order *order, s
     return recognition_announce(&recognition, &finding, search->listener, progress, err);
 }
 
+static bool run_and_sample(struct live_search *search, struct live_order order, struct error *err)
+{
+    bool is_due = order.blocks && os_now_ns() - search->options->started_ns > UNSAMPLED_NS &&
+                  search->random_runs++ % SAMPLED_TURN == 0;
+    if (is_due || order.pace == PACE_SERVED)
+        order.observer = lookout_begin(&search->lookout, order.blocks);
+    bool ok = live_engine_run(&search->engine, &order, &search->outcome, err);
+    lookout_end(&search->lookout, NULL);
+    return ok;
+}
+
 static bool run_and_count(struct live_search *search, const struct live_order *order,
                           struct error *err)
 {
     struct campaign_progress *progress = search->progress;
     const struct live_outcome *outcome = &search->outcome;
     search->addresses_told = 0;
-    if (!live_engine_run(&search->engine, order, &search->outcome, err))
+    if (!run_and_sample(search, *order, err))
         return false;
     progress->runs += outcome->end == LIVE_ENDED || order->pace == PACE_SERVED;
     progress->threads = MAX(progress->threads, outcome->threads);

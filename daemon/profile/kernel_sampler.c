@@ -70,7 +70,8 @@ static void end_absence(struct kernel_sampler *sampler, struct absence *absence)
                              : MIN(absence->away_ns, absence->queued_ns);
     sample->weight_ns = absence->away_ns - queued_ns;
     sample->time_ns += sample->weight_ns;
-    if (then->event == RF_BPF_SLEEPS && sample->weight_ns)
+    sample->kind = then->event == RF_BPF_SLEEPS ? RF_SAMPLE_BLOCKED : RF_SAMPLE_STOPPED;
+    if (sample->weight_ns)
         sampler->sink.take(sampler->sink.context, sample);
     struct rf_sample queued = { .time_ns = sample->time_ns + queued_ns,
                                 .weight_ns = queued_ns,

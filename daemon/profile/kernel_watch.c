@@ -34,16 +34,22 @@ static void forget_process(struct kernel_watch *watch, pid_t pid)
     *watched = watch->processes.items[--watch->processes.len];
 }
 
+static bool begin_run(struct kernel_watch *watch, const struct process *first, struct error *err)
+{
+    kernel_watch_end(watch);
+    hold_code(watch, first);
+    return kernel_sampler_attach(watch->sampler, first->tracee.pid, watch->rate_hz,
+                                 (struct sample_sink){ take, watch }, err);
+}
+
 static bool notify(void *context, struct notice *notice, struct error *err)
 {
     struct kernel_watch *watch = context;
     switch (notice->kind) {
     case NOTICE_EXEC:
         kernel_sampler_drain(watch->sampler);
-        if (!watch->processes.items &&
-            !kernel_sampler_attach(watch->sampler, notice->task->tracee.pid, watch->rate_hz,
-                                   (struct sample_sink){ take, watch }, err))
-            return false;
+        if (notice->supervisor->threads == 1 && !find_process(watch, notice->process->tracee.pid))
+            return begin_run(watch, notice->process, err);
         hold_code(watch, notice->process);
         break;
     case NOTICE_CLONE:

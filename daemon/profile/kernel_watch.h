@@ -17,10 +17,10 @@ struct kernel_watch {
     /* `code` is NULL for a process that the supervisor has not met yet. */
     void (*on_sample)(void *context, struct live_code *code, const struct rf_sample *sample);
     void *context;
-    VEC(struct watched_process) processes; /* has no storage before the first exec */
+    VEC(struct watched_process) processes;
 };
 
 /* It needs a NOTICE_TICK every 10 ms or so. */
 struct observer kernel_watch_observer(struct kernel_watch *watch);
-/* Hands over the last samples. It can then serve another run. */
+/* Hands over the last samples, as the start of another run would. */
 void kernel_watch_end(struct kernel_watch *watch);

@@ -240,7 +240,7 @@ static void merge_recursive_calls(struct recorder *recorder, const struct live_c
 void recorder_add(struct recorder *recorder, struct live_code *code, const struct rf_sample *sample,
                   struct profile *profile)
 {
-    if (sample->kind == RF_SAMPLE_PREEMPTED)
+    if (sample->kind == RF_SAMPLE_PREEMPTED || sample->kind == RF_SAMPLE_STOPPED)
         return;
     site_id frames[1 + RECORDER_MAX_DEPTH], *own = frames + 1;
     frames[0] = PROFILE_KERNEL;
