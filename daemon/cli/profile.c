@@ -17,6 +17,7 @@ struct job {
     struct sampling *sampling; /* NULL for counts */
     struct write_up write_up;
     struct progress_line line;
+    uint64_t set_up_ns; /* our processor time when the program got going */
 };
 
 static void job_cleanup(struct job *job)
@@ -31,10 +32,14 @@ static double seconds_since_start(const struct job *job)
     return (double)(os_now_ns() - job->call->started_ns) / 1e9;
 }
 
-static bool show_progress(void *context, struct notice *notice, struct error *err)
+static bool follow_run(void *context, struct notice *notice, struct error *err)
 {
     (void)err;
     struct job *job = context;
+    if (!job->set_up_ns && notice->kind != NOTICE_EXEC && notice->kind != NOTICE_MODULES)
+        job->set_up_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (notice->kind == NOTICE_PROCESS_END)
+        job->write_up.supervising_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID) - job->set_up_ns;
     if (notice->kind != NOTICE_TICK)
         return true;
     double seconds = seconds_since_start(job);
@@ -47,21 +52,13 @@ static bool show_progress(void *context, struct notice *notice, struct error *er
     return true;
 }
 
-static uint64_t busy_ns(const struct runner_outcome *outcome)
-{
-    return MAX(outcome->wall_ns, outcome->user_ns + outcome->system_ns);
-}
-
 static bool run_profiled(struct job *job, struct runner_order order, struct write_up *write_up,
                          struct error *err)
 {
     if (!job->sampling)
-        return fail(err, "counts are not built yet");
-    if (!sampling_run(job->sampling, order, &write_up->profile, &write_up->outcome,
-                      &write_up->sampling, err))
-        return false;
-    write_up->overhead = (double)write_up->sampling.cost_ns / (double)busy_ns(&write_up->outcome);
-    return true;
+        return counts_run(order, &write_up->profile, &write_up->outcome, &write_up->counting, err);
+    return sampling_run(job->sampling, order, &write_up->profile, &write_up->outcome,
+                        &write_up->sampling, err);
 }
 
 /* The program has the terminal, so progress comes in plain lines that it cannot garble. */
@@ -71,8 +68,9 @@ static bool run_for_user(struct job *job, struct error *err)
     plain.interactive = false;
     job->line = (struct progress_line){ .terminal = &plain, .last_seconds = QUIET_SECONDS };
     struct runner_order order = job->order;
-    order.observers[0] = (struct observer){ show_progress, job };
+    order.observers[0] = (struct observer){ follow_run, job };
     order.tick_ns = PROGRESS_NS;
+    order.diverts_output = outputs_take_stdout(job->call->outputs);
     bool ok = run_profiled(job, order, &job->write_up, err);
     job->line = (struct progress_line){ .terminal = job->call->status };
     return ok;

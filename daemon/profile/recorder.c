@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 
 #include "daemon/binary/debuginfo.h"
-#include "daemon/patch/window.h"
 
 /* An address space that we hold on to, so that no other can come to be at the same address. */
 struct known_code {
@@ -24,7 +23,6 @@ struct recorder {
 
 struct stack_copy {
     const struct rf_sample *sample;
-    const struct live_code *code;
     bool was_too_short;
 };
 
@@ -138,30 +136,16 @@ void recorder_note_mappings(struct recorder *recorder, const struct process *pro
     }
 }
 
-static remote_addr original_address(const struct live_code *code, remote_addr address)
-{
-    const struct origin *origin = code->memory && address - RF_CACHE < RF_MODULES - RF_CACHE
-                                      ? cache_origin(&code->space.cache, address)
-                                      : NULL;
-    return origin ? origin->address : address;
-}
-
-/* A return address in relocated code reads as that of the original call. */
 static bool read_stack(void *context, remote_addr from, void *to, size_t len)
 {
     struct stack_copy *copy = context;
     uint64_t offset = from - copy->sample->registers[RF_SAMPLE_RSP];
-    uint64_t size = MIN(copy->sample->stack_bytes, RF_SAMPLE_STACK_BYTES), word;
+    uint64_t size = MIN(copy->sample->stack_bytes, RF_SAMPLE_STACK_BYTES);
     if (offset > size || len > size - offset) {
         copy->was_too_short |= (int64_t)offset > 0 && size == RF_SAMPLE_STACK_BYTES;
         return false;
     }
     memcpy(to, copy->sample->stack + offset, len);
-    if (len == sizeof word) {
-        memcpy(&word, to, sizeof word);
-        word = original_address(copy->code, word);
-        memcpy(to, &word, sizeof word);
-    }
     return true;
 }
 
@@ -175,16 +159,6 @@ static site_id site_of(const struct known_code *known, remote_addr address)
     return commons_is_agent_code(address) ? PROFILE_AGENT : PROFILE_UNKNOWN;
 }
 
-/* A patch jumps to a pad, which jumps to the copy. */
-static remote_addr original_rip(const struct live_code *code, remote_addr rip)
-{
-    const remote_addr patched = rip - RF_MIRROR_SHIFT - WINDOW_JUMP_SIZE;
-    VEC_EACH(mirror, &code->mirrors)
-        if (rip >= mirror->start && rip < mirror->end && space_module_at(&code->space, patched))
-            return patched;
-    return original_address(code, rip);
-}
-
 size_t recorder_unwind(struct recorder *recorder, struct live_code *code,
                        const struct rf_sample *sample, site_id *frames, size_t most)
 {
@@ -195,10 +169,10 @@ size_t recorder_unwind(struct recorder *recorder, struct live_code *code,
     add_new_modules(known);
     struct dwarf_registers registers;
     memcpy(registers.value, sample->registers, sizeof registers.value);
-    registers.value[RF_SAMPLE_RIP] = original_rip(code, registers.value[RF_SAMPLE_RIP]);
+    registers.value[RF_SAMPLE_RIP] = process_origin(code, registers.value[RF_SAMPLE_RIP]);
     struct backtrace_entry entries[RECORDER_MAX_DEPTH];
     struct backtrace trace = { entries, .most = MIN(most, COUNT_OF(entries)) };
-    struct stack_copy copy = { sample, code, false };
+    struct stack_copy copy = { sample, false };
     debuginfo_backtrace(known->info, &registers, &(struct memory_reader){ &copy, read_stack },
                         &trace);
     size_t depth = 0;

@@ -96,13 +96,8 @@ bool sampling_run(struct sampling *sampling, struct runner_order order, struct p
     order.observers[1] = (struct observer){ note_modules, sampling->recorder };
     if (!sampling->timer)
         order.tick_ns = MIN(order.tick_ns ?: DRAINING_NS, DRAINING_NS);
-    uint64_t began_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     bool has_run = runner_run(&order, outcome, err);
-    uint64_t own_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
     kernel_watch_end(&sampling->watch);
     recorder_free(TAKE_PTR(sampling->recorder));
-    if (!has_run || !summarise(sampling, summary, err))
-        return false;
-    summary->cost_ns += own_ns;
-    return true;
+    return has_run && summarise(sampling, summary, err);
 }

@@ -14,7 +14,7 @@ struct sampling_summary {
     uint64_t rate_hz;
     uint64_t lost;           /* samples that found no room */
     uint64_t missed_threads; /* that have no samples at all */
-    uint64_t cost_ns;        /* processor time, of racefuzz and of the kernel on its behalf */
+    uint64_t cost_ns;        /* what the BPF program and its events took from the threads */
 };
 
 /* `sampler` is "bpf", "timer", or NULL for the first that is allowed. `rate_hz` may be 0. */

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "daemon/profile/counts.h"
 #include "daemon/profile/hotspots.h"
 #include "daemon/profile/sampling.h"
 #include "daemon/profile/sheet.h"
@@ -15,8 +16,10 @@ struct write_up {
     struct runner_outcome outcome;
     bool is_counted;
     struct sampling_summary sampling; /* unless it is counted */
-    double overhead;                  /* 0.01 is 1% */
-    uint64_t plain_runs;              /* that it was measured against; 0 if it is an estimate */
+    struct counts_summary counting;
+    uint64_t supervising_ns; /* racefuzz's own processor time while the program ran */
+    double overhead;         /* 0.01 is 1% */
+    uint64_t plain_runs;     /* that it was measured against; 0 if it is an estimate */
     string_list notes;
     size_t top; /* rows in each table */
 };
@@ -25,7 +28,8 @@ enum { WRITE_UP_SHEETS = 3 };
 
 void write_up_free(struct write_up *write_up);
 
-/* Once the profile is complete: finds the hotspots, and notes whatever makes them worth less. */
+/* Once the profile is complete: finds the hotspots, estimates the overhead unless it was measured,
+ * and notes whatever makes them worth less. */
 void write_up_finish(struct write_up *write_up);
 /* Whether the run gave too little to say anything. */
 bool write_up_is_empty(const struct write_up *write_up);

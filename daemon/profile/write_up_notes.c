@@ -58,6 +58,41 @@ static void note_samples(struct write_up *write_up)
              text_count(sampling->missed_threads).text, text_plural(sampling->missed_threads));
 }
 
+static void note_counts(struct write_up *write_up)
+{
+    const struct counts_summary *counting = &write_up->counting;
+    if (write_up_is_empty(write_up))
+        NOTE(write_up, "nothing was counted; functions are found by unwind tables or symbols, and "
+                       "the program needs one of the two");
+    if (counting->functions_skipped)
+        NOTE(write_up, "%u function%s ran uncounted, with code that cannot be moved",
+             counting->functions_skipped, text_plural(counting->functions_skipped));
+    if (counting->modules_skipped)
+        NOTE(write_up, "%u program%s or librar%s ran uncounted, with no room for racefuzz's code",
+             counting->modules_skipped, text_plural(counting->modules_skipped),
+             counting->modules_skipped == 1 ? "y" : "ies");
+    if (counting->transfers_lost)
+        NOTE(write_up, "the targets of %s indirect jumps and calls were not recorded",
+             text_count(counting->transfers_lost).text);
+}
+
+/* A counter is taken to cost as much as this many of the program's own instructions. */
+#define COUNTER_WEIGHT 1.0
+
+static double estimate_overhead(const struct write_up *write_up)
+{
+    const struct runner_outcome *run = &write_up->outcome;
+    double used_ns = (double)(run->user_ns + run->system_ns), counters = 0;
+    VEC_EACH(block, &write_up->profile.tallies[PROFILE_BLOCK].list)
+        counters += COUNTER_WEIGHT * (double)block->count;
+    double added_ns = (double)(write_up->supervising_ns + write_up->sampling.cost_ns);
+    if (counters > 0)
+        added_ns +=
+            (double)run->user_ns * counters / (counters + (double)write_up->hotspots.weight);
+    double whole_ns = MAX((double)run->wall_ns, used_ns + (double)write_up->supervising_ns);
+    return added_ns / MAX(whole_ns - added_ns, whole_ns / 100);
+}
+
 /* Of the files that matter, since nearly every program has some library without. */
 static void note_bare_modules(struct write_up *write_up)
 {
@@ -85,8 +120,12 @@ static void note_bare_modules(struct write_up *write_up)
 void write_up_finish(struct write_up *write_up)
 {
     hotspots_find(&write_up->hotspots, &write_up->profile, write_up->atlas);
+    if (!write_up->plain_runs)
+        write_up->overhead = estimate_overhead(write_up);
     note_ending(write_up);
-    if (!write_up->is_counted)
+    if (write_up->is_counted)
+        note_counts(write_up);
+    else
         note_samples(write_up);
     if (!write_up_is_empty(write_up))
         note_bare_modules(write_up);
