@@ -4,6 +4,7 @@
 
 #include "daemon/binary/demangle.h"
 #include "daemon/binary/frames.h"
+#include "daemon/binary/imports.h"
 #include "schedules/base/map.h"
 
 struct source_map {
@@ -70,15 +71,14 @@ char *source_map_function_name(struct source_map *map, const struct source_funct
                : must_format("%s+0x%" PRIx64, image_name(map->module->image), function->start);
 }
 
-bool source_map_is_plt(struct source_map *map, uint64_t address)
+const char *source_map_stub_target(struct source_map *map, uint64_t address)
 {
-    static const char *const names[] = { ".plt", ".plt.got", ".plt.sec" };
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const Elf64_Shdr *section = elf_file_section(image_file(map->module->image), names[i]);
-        if (section && address - section->sh_addr < section->sh_size)
-            return true;
-    }
-    return false;
+    return imports_of_stub(image_file(map->module->image), address);
+}
+
+const char *source_map_import_called(struct source_map *map, uint64_t end)
+{
+    return imports_of_call(image_file(map->module->image), end);
 }
 
 static bool is_named(const char *symbol, const char *name)

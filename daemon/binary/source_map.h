@@ -51,8 +51,10 @@ void source_map_functions_named(struct source_map *map, const char *name, source
  */
 char *source_map_function_name(struct source_map *map, const struct source_function *function);
 
-/* Whether `address` is in the stubs through which other files' functions are called. */
-bool source_map_is_plt(struct source_map *map, uint64_t address);
+/* The symbol of another file's function, or NULL: the one that the stub at `address` leads to, and
+ * the one called by the instruction that ends just before `end`. */
+const char *source_map_stub_target(struct source_map *map, uint64_t address);
+const char *source_map_import_called(struct source_map *map, uint64_t end);
 
 bool source_map_row_at(struct source_map *map, uint64_t address, struct source_row *row);
 /* Appends, in address order, the rows that have code between `start` and `end`. */

@@ -1,5 +1,6 @@
 #include "daemon/profile/atlas.h"
 
+#include "daemon/binary/demangle.h"
 #include "daemon/patch/outline.h"
 #include "schedules/base/mix.h"
 
@@ -13,6 +14,7 @@ struct atlas {
     VEC(struct atlas_module) modules; /* by index; zero until needed */
     VEC(struct spot *) spots;
     struct map spot_numbers; /* a site to 1 + an index */
+    struct map aliases;      /* a nameless function to the symbol by which it was called */
 };
 
 struct atlas *atlas_new(struct catalog *catalog)
@@ -33,6 +35,7 @@ void atlas_cleanup(struct atlas **owned)
     }
     VEC_FREE(&atlas->spots);
     map_free(&atlas->spot_numbers);
+    map_free(&atlas->aliases);
     VEC_EACH(module, &atlas->modules)
         source_map_free(module->source);
     VEC_FREE(&atlas->modules);
@@ -84,20 +87,67 @@ static const char *name_outside_modules(site_id site)
     }
 }
 
-static void describe(struct spot *spot, struct source_map *source, site_id site)
+static bool decode_site(const struct image *image, site_id site, struct insn *insn)
 {
+    size_t len;
+    const uint8_t *code = image ? outline_code_at(image, site_offset(site), &len) : NULL;
+    return code && decode_outline(code, len, site_offset(site), insn);
+}
+
+/* `function` is NULL if not even its bounds are known. */
+static void make_up_name(struct atlas *atlas, struct frame *frame, site_id site,
+                         const struct source_function *function)
+{
+    struct source_map *source = atlas_source(atlas, site);
+    const char *stub = source_map_stub_target(source, site_offset(site));
+    uint64_t alias =
+        function ? map_get(&atlas->aliases, site_make(site_module(site), function->start)) : 0;
+    AUTO_FREE char *import =
+        stub || alias ? demangle(stub ?: (const char *)(uintptr_t)alias) : NULL;
+    AUTO_FREE char *address = function ? source_map_function_name(source, function) : NULL;
+    frame->runtime |= stub != NULL;
+    frame->function = stub       ? must_format("%s@plt", import)
+                      : alias    ? must_format("%s [%s]", import, address)
+                      : function ? TAKE_PTR(address)
+                                 : must_format("[%s]", frame->module);
+}
+
+static void describe(struct atlas *atlas, struct spot *spot, site_id site)
+{
+    struct source_map *source = atlas_source(atlas, site);
     struct source_function function;
-    bool has_bounds = source_map_function_at(source, site_offset(site), &function);
+    bool has_bounds = source_map_function_at(source, site_offset(site), &function) &&
+                      !source_map_stub_target(source, site_offset(site));
     spot->function = has_bounds ? site_make(site_module(site), function.start) : site;
     call_stack_copy(&spot->frames, source_map_frames(source, site_offset(site)));
-    VEC_EACH(frame, &spot->frames) {
-        if (frame->function)
-            continue;
-        bool is_stub = source_map_is_plt(source, site_offset(site));
-        frame->runtime |= is_stub;
-        frame->function = is_stub      ? must_strdup("[plt]")
-                          : has_bounds ? source_map_function_name(source, &function)
-                                       : must_format("[%s]", frame->module);
+    VEC_EACH(frame, &spot->frames)
+        if (!frame->function)
+            make_up_name(atlas, frame, site, has_bounds ? &function : NULL);
+}
+
+static void learn_alias(struct atlas *atlas, site_id call_end, site_id callee)
+{
+    if (site_module(call_end) == site_module(callee))
+        return;
+    struct source_map *from = atlas_source(atlas, call_end), *to = atlas_source(atlas, callee);
+    struct source_function function;
+    if (!from || !to || !source_map_function_at(to, site_offset(callee), &function) ||
+        function.symbol)
+        return;
+    uint64_t *alias = map_slot(&atlas->aliases, site_make(site_module(callee), function.start));
+    if (!*alias)
+        *alias = (uintptr_t)source_map_import_called(from, site_offset(call_end));
+}
+
+void atlas_learn_aliases(struct atlas *atlas, const struct profile *profile)
+{
+    VEC_EACH(stack, &profile->stacks)
+        if (stack->caller)
+            learn_alias(atlas, profile->stacks.items[stack->caller - 1].site + 1, stack->site);
+    VEC_EACH(call, &profile->tallies[PROFILE_CALL].list) {
+        struct insn insn;
+        if (decode_site(atlas_image(atlas, call->from), call->from, &insn))
+            learn_alias(atlas, call->from + insn.length, call->to);
     }
 }
 
@@ -111,7 +161,7 @@ const struct spot *atlas_spot(struct atlas *atlas, site_id site)
     struct source_map *source = atlas_source(atlas, site);
     spot->function = site;
     if (source)
-        describe(spot, source, site);
+        describe(atlas, spot, site);
     else
         VEC_PUSH(&spot->frames, (struct frame){ .function = must_strdup(name_outside_modules(site)),
                                                 .runtime = true });
@@ -132,17 +182,14 @@ void atlas_split(struct atlas *atlas, site_id start, site_id end, piece_list *pi
     if (!module.image)
         return;
     source_map_rows_between(module.source, site_offset(start), site_offset(end), &rows);
-    size_t next_row = 0, len;
+    size_t next_row = 0;
     struct insn insn;
-    for (uint64_t at = site_offset(start); at < site_offset(end); at += insn.length) {
-        const uint8_t *code = outline_code_at(module.image, at, &len);
-        if (!code || !decode_outline(code, len, at, &insn))
-            return;
+    for (site_id at = start; at < end && decode_site(module.image, at, &insn); at += insn.length) {
         bool begins_piece = !pieces->len;
-        for (; next_row < rows.len && rows.items[next_row].start <= at; next_row++)
+        for (; next_row < rows.len && rows.items[next_row].start <= insn.address; next_row++)
             begins_piece = true;
         if (begins_piece)
-            VEC_PUSH(pieces, (struct piece){ site_make(site_module(start), at), 0 });
+            VEC_PUSH(pieces, (struct piece){ at, 0 });
         pieces->items[pieces->len - 1].instructions++;
     }
 }

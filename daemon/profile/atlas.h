@@ -30,6 +30,9 @@ void atlas_cleanup(struct atlas **atlas);
 /* NULL for a site that is in no module. */
 struct image *atlas_image(struct atlas *atlas, site_id site);
 struct source_map *atlas_source(struct atlas *atlas, site_id site);
+/* A stripped library does much of its work, memcpy()'s for one, in functions with no symbol. This
+ * names them after the imports through which they were called. Call it before the first spot. */
+void atlas_learn_aliases(struct atlas *atlas, const struct profile *profile);
 /* It lives as long as the atlas. */
 const struct spot *atlas_spot(struct atlas *atlas, site_id site);
 /* Replaces `pieces` by those of the code from `start` to `end`. */

@@ -14,7 +14,7 @@
 static const char style[] =
     ":root{--own:28;--light:76%;--vivid:92%}"
     "@media (prefers-color-scheme:dark){:root{--light:31%;--vivid:62%}}\n"
-    ".flame{position:relative;overflow:hidden}.flame.waits{--own:215}\n"
+    ".flame{position:relative;overflow:hidden auto;max-height:80vh}.flame.waits{--own:215}\n"
     ".flame div{position:absolute;height:18px;overflow:hidden;white-space:nowrap;"
     "text-overflow:ellipsis;text-indent:4px;font:12px/18px var(--mono);cursor:pointer;"
     "border-radius:2px;box-shadow:inset -1px 0 var(--page);"

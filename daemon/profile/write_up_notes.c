@@ -119,6 +119,7 @@ static void note_bare_modules(struct write_up *write_up)
 
 void write_up_finish(struct write_up *write_up)
 {
+    atlas_learn_aliases(write_up->atlas, &write_up->profile);
     hotspots_find(&write_up->hotspots, &write_up->profile, write_up->atlas);
     if (!write_up->plain_runs)
         write_up->overhead = estimate_overhead(write_up);
