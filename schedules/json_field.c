@@ -107,9 +107,23 @@ char *json_to_text(const json_t *json)
     return text;
 }
 
+/* DEL is the one control character that jansson leaves as it is. It can only be in a string. */
+static int put_without_del(const char *bytes, size_t len, void *out)
+{
+    for (const char *del; (del = memchr(bytes, 0x7f, len)); len -= del + 1 - bytes, bytes = del + 1)
+        fprintf(out, "%.*s\\u007F", (int)(del - bytes), bytes);
+    fwrite(bytes, 1, len, out);
+    return 0;
+}
+
+void json_print_inline(FILE *out, const json_t *json)
+{
+    json_dump_callback(json, put_without_del, out, JSON_DUMP_FLAGS | JSON_ENCODE_ANY);
+}
+
 void json_print(FILE *out, const json_t *json)
 {
-    json_dumpf(json, out, JSON_DUMP_FLAGS | JSON_INDENT(2));
+    json_dump_callback(json, put_without_del, out, JSON_DUMP_FLAGS | JSON_INDENT(2));
     fputc('\n', out);
 }
 

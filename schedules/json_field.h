@@ -36,6 +36,8 @@ void json_push(json_t *array, json_t *value);
 char *json_to_text(const json_t *json);
 /* Indented text in ASCII, and a newline. */
 void json_print(FILE *out, const json_t *json);
+/* The same on one line, which it does not end. */
+void json_print_inline(FILE *out, const json_t *json);
 /* Refuses duplicate keys, NUL in strings, and more than JSON_MAX_DOCUMENT_BYTES. */
 MUST_USE json_t *json_from_text(const char *text, size_t len, struct error *err);
 

@@ -5,7 +5,16 @@
 
 #include "schedules/finding.h"
 
+struct secrets;
+
+/* Those that `environment` holds for `target`. Both are borrowed. */
+struct secrets *secrets_new(const struct target *target, char *const *environment);
+/* For AUTO(secrets_cleanup). */
+void secrets_cleanup(struct secrets **secrets);
 /* Rewrites `*text`, which is for free() and may be NULL. */
+void secrets_mask(const struct secrets *secrets, char **text);
+
+/* The same for a single text. */
 void secrets_mask_text(char **text, const struct target *target, char *const *environment);
 /* Rewrites the summary and the output, which are all that quote the program. */
 void secrets_mask_finding(struct finding *finding, char *const *environment);

@@ -103,19 +103,22 @@ void coverage_chart_write(FILE *out, const coverage_history *history, const char
     size_t member = has_blocks ? offsetof(struct coverage_point, blocks)
                                : offsetof(struct coverage_point, pairs);
     uint64_t most = most_of(history, member);
-    if (most == 0)
+    fputs("<h2>Coverage over time</h2>\n", out);
+    if (most == 0) {
+        fputs("<p class=\"faint\">None had been recorded by then.</p>\n", out);
         return;
+    }
     const struct coverage_point *last = &history->items[history->len - 1];
     struct axis axis = { MAX(history->items[0].seconds, 1e-3), MAX(last->seconds, 1e-3), false };
     axis.is_logarithmic = axis.last > LOGARITHMIC_RATIO * axis.first;
     axis.last *= MARGIN;
 
-    markup_put(
-        out,
-        "<h2>Coverage over time</h2>\n<div class=\"panel\"><svg class=\"chart\" height=\"%d\">"
-        "<text y=\"12\">%s</text><text x=\"100%%\" y=\"12\" text-anchor=\"end\">%s in run %s"
-        "</text>\n",
-        TOP_PX + PLOT_PX + AXIS_PX, text_count(most).text, ending, text_count(last->runs).text);
+    markup_put(out,
+               "<div class=\"panel\"><svg class=\"chart\" height=\"%d\">"
+               "<text y=\"12\">%s</text><text x=\"100%%\" y=\"12\" text-anchor=\"end\">%s in run %s"
+               "</text>\n",
+               TOP_PX + PLOT_PX + AXIS_PX, text_count(most).text, ending,
+               text_count(last->runs).text);
     write_ticks(out, &axis);
     markup_put(
         out, "<svg y=\"%d\" height=\"%d\" viewBox=\"0 -1 100 102\" preserveAspectRatio=\"none\">\n",

@@ -7,6 +7,6 @@
 
 extern const char coverage_chart_style[];
 
-/* With its heading; or nothing, if nothing was ever covered. `ending` says what the last point is,
+/* With its heading. `ending` says what the last point is,
  * as in "found". */
 void coverage_chart_write(FILE *out, const coverage_history *history, const char *ending);

@@ -37,7 +37,7 @@ static bool is_flat(json_t *json)
 static void print_value(FILE *out, json_t *json, int indent)
 {
     if (is_flat(json)) {
-        json_dumpf(json, out, JSON_DUMP_FLAGS | JSON_ENCODE_ANY);
+        json_print_inline(out, json);
         return;
     }
     size_t i = 0;

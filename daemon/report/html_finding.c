@@ -232,9 +232,7 @@ void html_finding_write(FILE *out, const struct result *result, const struct res
     write_text(out, "The end of the program's output", finding->output);
     if (!result->coverage)
         coverage_chart_write(out, &finding->coverage, "found");
-    struct transcript transcript;
-    report_target_to_share(transcript_open(&transcript), &finding->target);
-    AUTO_FREE char *target = transcript_close(&transcript);
+    AUTO_FREE char *target = report_shared_target(&finding->target);
     write_text(out, "What a replay runs", target);
     fputs("</article>\n", out);
 }

@@ -60,7 +60,7 @@ static void write_overview(FILE *out, const struct result *result, const char *t
 {
     markup_put(out, "<header><p class=\"faint\">racefuzz %s</p><h1 class=\"%s\">%s</h1>\n",
                result->command, tone_of(result), title);
-    AUTO_FREE char *command = result->target ? report_command_line(result->target) : NULL;
+    AUTO_FREE char *command = result->target ? report_shared_command(result->target) : NULL;
     if (command)
         markup_put(out, "<pre class=\"panel paste\">%s</pre>\n", command);
     if (result->error)

@@ -23,7 +23,7 @@ static void write_failure(FILE *out, const struct result *result, const struct r
     const struct finding *finding = &entry->finding;
     AUTO_FREE char *headline = location_headline(finding);
     AUTO_FREE char *verdict = result_entry_verdict(entry);
-    AUTO_FREE char *command = report_command_line(&finding->target);
+    AUTO_FREE char *command = report_shared_command(&finding->target);
     AUTO_FREE char *replay = result_replay_command(result, finding);
     struct transcript transcript;
     report_finding(transcript_open(&transcript), finding);
@@ -78,7 +78,7 @@ static void open_suite(FILE *out, const struct result *result, bool has_own_case
                "failures=\"%zu\" errors=\"%d\" skipped=\"%zu\">\n    <properties>\n",
                result->command, started, seconds, result->entries.len + has_own_case,
                result_count_failures(result), result->error != NULL, skipped);
-    AUTO_FREE char *command = result->target ? report_command_line(result->target) : NULL;
+    AUTO_FREE char *command = result->target ? report_shared_command(result->target) : NULL;
     if (command)
         markup_put(out, "      <property name=\"command\" value=\"%s\"/>\n", command);
     fputs("    </properties>\n", out);

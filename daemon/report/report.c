@@ -1,10 +1,13 @@
 #include "daemon/report/report.h"
 
+#include <unistd.h>
+
 #include "daemon/report/location.h"
 #include "daemon/report/source.h"
 #include "daemon/report/stacks.h"
 #include "daemon/report/steps.h"
 #include "daemon/report/text.h"
+#include "schedules/secrets.h"
 
 #define OUTPUT_LINES 12
 #define SANITIZER_OUTPUT_LINES 80 /* its report is the explanation */
@@ -94,21 +97,18 @@ static void print_setting(struct terminal *out, const char *label, const char *v
     terminal_newline(out);
 }
 
-char *report_command_line(const struct target *target)
+static void put_command(struct terminal *out, const char *label, const struct target *target)
 {
-    struct transcript transcript;
-    struct terminal *out = transcript_open(&transcript);
-    put_word(out, "", target->path);
+    put_word(out, label, target->path);
     for (size_t i = 1; i < target->argv.len; i++)
         put_word(out, " ", target->argv.items[i]);
     put_word(out, " < ", target->stdin_path);
-    return transcript_close(&transcript);
 }
 
 void report_target(struct terminal *out, const struct target *target)
 {
-    AUTO_FREE char *command = report_command_line(target);
-    terminal_line(out, STYLE_PLAIN, "command: %s", command);
+    put_command(out, "command: ", target);
+    terminal_newline(out);
     print_setting(out, "     in: ", target->directory);
     print_setting(out, " client: ", target->client);
     print_setting(out, "network: ", target->network_host ? "host" : NULL);
@@ -118,9 +118,10 @@ void report_target(struct terminal *out, const struct target *target)
     print_setting(out, "  check: ", target->check);
 }
 
-void report_target_to_share(struct terminal *out, const struct target *target)
+/* A shell may have put a variable's value into an argument or a command. */
+static struct target fit_to_share(const struct target *target)
 {
-    AUTO(target_free) struct target shared = { 0 };
+    struct target shared = { 0 };
     target_copy(&shared, target);
     VEC_EACH(variable, &shared.env) {
         AUTO_FREE char *name = must_format("%.*s", (int)strcspn(*variable, "="), *variable);
@@ -129,5 +130,27 @@ void report_target_to_share(struct terminal *out, const struct target *target)
             *variable = must_format("%s=...", name);
         }
     }
-    report_target(out, &shared);
+    AUTO(secrets_cleanup) struct secrets *secrets = secrets_new(target, environ);
+    VEC_EACH(argument, &shared.argv)
+        secrets_mask(secrets, argument);
+    secrets_mask(secrets, &shared.setup);
+    secrets_mask(secrets, &shared.check);
+    secrets_mask(secrets, &shared.client);
+    return shared;
+}
+
+char *report_shared_command(const struct target *target)
+{
+    AUTO(target_free) struct target shared = fit_to_share(target);
+    struct transcript transcript;
+    put_command(transcript_open(&transcript), "", &shared);
+    return transcript_close(&transcript);
+}
+
+char *report_shared_target(const struct target *target)
+{
+    AUTO(target_free) struct target shared = fit_to_share(target);
+    struct transcript transcript;
+    report_target(transcript_open(&transcript), &shared);
+    return transcript_close(&transcript);
 }

@@ -12,9 +12,11 @@ void report_figures(struct terminal *out, const struct finding *finding);
  * this program was called; `corpus` is NULL for the default one. */
 void report_replay_command(struct terminal *out, const char *racefuzz, const char *corpus,
                            const char *id);
-/* The program, its arguments and its input as a line for a shell, for free(). */
-char *report_command_line(const struct target *target);
 /* All that running `target` would execute, with its directory and stored environment. */
 void report_target(struct terminal *out, const struct target *target);
-/* The same less the values given with --env, for a report that others will read. */
-void report_target_to_share(struct terminal *out, const struct target *target);
+
+/* These are for reports that others will read, and so leave out the values given with --env and
+ * those of the environment. Both are for free(). The first is the program, its arguments and its
+ * input on one line; the second is as report_target(). */
+char *report_shared_command(const struct target *target);
+char *report_shared_target(const struct target *target);

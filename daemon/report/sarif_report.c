@@ -329,7 +329,8 @@ void sarif_report_write(FILE *out, const struct result *result)
         if (is_result(entry))
             json_push(results, result_of(&log, entry));
     map_free(&log.fingerprints);
-    json_t *driver = json_pack("{ss so}", "name", "racefuzz", "rules", descriptors);
+    json_t *driver = json_pack("{ss ss so}", "name", "racefuzz", "semanticVersion",
+                               RACEFUZZ_VERSION, "rules", descriptors);
     json_auto_t *json =
         json_pack("{ss ss s[{s{so} s{so} s[o] so}]}", "$schema", SCHEMA_URI, "version", "2.1.0",
                   "runs", "tool", "driver", driver, "originalUriBaseIds", ROOT_NAME,

@@ -5,7 +5,7 @@ if(NOT FUZZ_COMPILER)
   set(FUZZ_COMPILER clang) # the build then says what is missing
 endif()
 set(fuzz_flags -std=gnu11 -D_GNU_SOURCE -I${PROJECT_SOURCE_DIR} -O1 -gline-tables-only
-  -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+  -DRACEFUZZ_VERSION="${PROJECT_VERSION}" -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 set(fuzz_libraries ${JANSSON_LINK_LIBRARIES} ${SQLITE_LINK_LIBRARIES} ${ELFUTILS_LINK_LIBRARIES}
   ${SECCOMP_LINK_LIBRARIES} ${ZYDIS} ${IBERTY})
 add_custom_target(fuzzers)
