@@ -82,9 +82,22 @@ static int compare_functions(const void *left, const void *right)
     return COMPARE(a->start, b->start);
 }
 
-/* In address order, perhaps with repeats. */
-static void list_functions(const struct site_label *label, struct image *image,
-                           struct source_map *map, source_functions *functions)
+/* With `line` 0, those that have any of the file's code. */
+static void list_functions_at_line(const char *file, uint32_t line, struct source_map *map,
+                                   source_functions *functions)
+{
+    AUTO_VEC source_rows rows = { 0 };
+    struct source_function function = { 0 };
+    if (file)
+        source_map_rows_of_line(map, basename(file), line, &rows);
+    VEC_EACH(row, &rows)
+        if ((row->start < function.start || row->start >= function.end) &&
+            source_map_function_at(map, row->start, &function))
+            VEC_PUSH(functions, function);
+}
+
+static void list_likely_functions(const struct site_label *label, struct image *image,
+                                  struct source_map *map, source_functions *functions)
 {
     const struct landmark *landmark = &label->landmark;
     /* The readable name outlasts a clone's suffix and the hash in a Rust symbol. */
@@ -95,15 +108,8 @@ static void list_functions(const struct site_label *label, struct image *image,
         source_map_functions_named(map, label->function, functions);
     if (!functions->len && landmark->size)
         list_functions_of_size(image, landmark->size, functions);
-
-    AUTO_VEC source_rows rows = { 0 };
-    struct source_function function;
-    if (label->file && label->line)
-        source_map_rows_of_line(map, basename(label->file), label->line, &rows);
-    VEC_EACH(row, &rows)
-        if (source_map_function_at(map, row->start, &function))
-            VEC_PUSH(functions, function);
-    VEC_SORT(functions, compare_functions);
+    if (label->line)
+        list_functions_at_line(label->file, label->line, map, functions);
 }
 
 static uint32_t count_same_bytes(uint64_t a, uint64_t b)
@@ -188,19 +194,33 @@ static int compare_matches(const void *left, const void *right, void *old_offset
                ?: COMPARE(labs((int64_t)a->offset - from), labs((int64_t)b->offset - from));
 }
 
+static void match_in_functions(const struct site_label *label, const struct image *image,
+                               struct source_map *map, source_functions *functions,
+                               landmark_matches *matches)
+{
+    AUTO(listing_free) struct listing listing = { 0 };
+    VEC_SORT(functions, compare_functions);
+    VEC_EACH(function, functions) {
+        if (function > functions->items && function[-1].start == function->start)
+            continue;
+        listing_make(&listing, image, map, *function);
+        match_in_function(label, map, &listing, matches);
+    }
+    functions->len = 0;
+}
+
 void landmark_find(const struct site_label *label, struct image *image, struct source_map *map,
                    landmark_matches *matches)
 {
     AUTO_VEC source_functions functions = { 0 };
-    AUTO(listing_free) struct listing listing = { 0 };
     uint64_t old_offset = site_offset(label->site);
     matches->len = 0;
-    list_functions(label, image, map, &functions);
-    VEC_EACH(function, &functions) {
-        if (function > functions.items && function[-1].start == function->start)
-            continue;
-        listing_make(&listing, image, map, *function);
-        match_in_function(label, map, &listing, matches);
+    list_likely_functions(label, image, map, &functions);
+    match_in_functions(label, image, map, &functions, matches);
+    /* It may have moved, and be inlined into another function than before. */
+    if (!matches->len) {
+        list_functions_at_line(label->file, 0, map, &functions);
+        match_in_functions(label, image, map, &functions, matches);
     }
     if (matches->len)
         qsort_r(matches->items, matches->len, sizeof *matches->items, compare_matches, &old_offset);

@@ -161,11 +161,38 @@ static bool say_what_happened(const struct stage *stage, const struct schedule *
     struct error step = { "" };
     if (!failure->is_timeout && !divergence_find(&stage->bench, schedule, &step, err))
         return false;
+    bool is_whole = schedule->plan.slowdowns.len == 1 && !held_nothing;
     bool blames_cpu = held_nothing && schedule->setting.cpu_features != subject_cpu_features();
     error_set(&result->why_not, "%s%s%s%s",
               held_nothing ? "no thread reached its slowdown" : "the run passed",
-              *step.text ? "; it left the schedule at " : "", step.text,
-              blames_cpu ? "; this processor makes libc take other paths" : "");
+              *step.text ? "; it left the schedule at "
+              : is_whole ? ", though every step was taken"
+                         : "",
+              step.text, blames_cpu ? "; this processor makes libc take other paths" : "");
+    return true;
+}
+
+/* Without its yield sites a plain run may spin until the timeout. So if they may be missing, an
+ * analysis run shows first which modules there are. */
+static bool look_before_running(const struct stage *stage, const struct finding *finding,
+                                bool *is_rebuilt, struct error *err)
+{
+    const struct schedule *schedule = &finding->schedule;
+    const struct subject *subject = &stage->subject;
+    AUTO(setting_free) struct setting setting = { 0 };
+    AUTO(suspicion_free) struct suspicion plain = { 0 };
+    bool is_other_program = false;
+    if (!names_program(schedule, subject))
+        VEC_EACH(module, &schedule->modules)
+            is_other_program |= strcmp(module->name, basename(finding->target.path)) == 0;
+    *is_rebuilt = false;
+    if (!is_other_program &&
+        !(schedule->setting.yields.len && refit_missing_module(subject, schedule)))
+        return true;
+    setting_copy(&setting, &schedule->setting);
+    if (!try_fit(stage, &setting, &plain, err))
+        return false;
+    *is_rebuilt = stage->engine->end != BATCH_CANCELLED && refit_missing_module(subject, schedule);
     return true;
 }
 
@@ -176,21 +203,30 @@ bool replay_run(struct finding *finding, const struct target *target, uint32_t t
     AUTO(stage_close) struct stage stage = { 0 };
     AUTO(failure_free) struct failure failure = { 0 };
     *result = (struct replay_result){ .applies = true };
+    bool must_move;
+    if (!stage_open(&stage, schedule, target, stop, err) ||
+        !look_before_running(&stage, finding, &must_move, err))
+        return false;
     while (result->tried < times && result->applies) {
-        if ((!stage.engine && !stage_open(&stage, schedule, target, stop, err)) ||
-            !trial_run(&stage.bench, &schedule->plan, 0, &failure, err))
+        if (must_move) {
+            must_move = false;
+            if (!move_finding(&stage, finding, result, err))
+                return false;
+            stage_close(&stage);
+            if (!stage_open(&stage, schedule, target, stop, err))
+                return false;
+            continue;
+        }
+        if (!trial_run(&stage.bench, &schedule->plan, 0, &failure, err))
             return false;
         if (stage.engine->end == BATCH_CANCELLED)
             break;
         bool is_same = failure.kind == finding->kind && failure.signature == finding->signature;
-        if (!is_same && !result->tried && !result->was_refitted &&
-            (refit_missing_module(&stage.subject, schedule) ||
-             replay_is_moved_failure(finding, &stage.subject, &failure))) {
-            if (!move_finding(&stage, finding, result, err))
-                return false;
-            stage_close(&stage);
+        must_move = !is_same && !result->tried && !result->was_refitted &&
+                    (refit_missing_module(&stage.subject, schedule) ||
+                     replay_is_moved_failure(finding, &stage.subject, &failure));
+        if (must_move)
             continue;
-        }
         result->tried++;
         result->reproduced += is_same;
         if (!is_same && !*result->why_not.text &&

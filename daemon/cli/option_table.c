@@ -208,7 +208,7 @@ static const struct option_row rows[] = {
       .help = "sample where the time goes, or count exactly" },
     { "sampler", "NAME", FOR_PROFILE | FOR_AUDIT, INTO(sampler, as_choice), .choice = sampler_name,
       .help = "what takes the samples (default: bpf where it is allowed)" },
-    { "rate", "HZ", FOR_PROFILE | FOR_AUDIT, INTO(rate_hz, as_number), .min = 1, .max = 10000,
+    { "rate", "HZ", FOR_PROFILE | FOR_CAUSAL | FOR_AUDIT, INTO(rate_hz, as_number), .min = 1, .max = 10000,
       .help = "samples a second of each thread's processor time" },
     { "top", "N", FOR_PROFILE | FOR_CAUSAL, INTO(top, as_number), .min = 1, .max = UINT32_MAX,
       .initial = "20", .help = "rows in each table" },

@@ -60,7 +60,7 @@ class Replay(RebuildTest):
     def test_the_report_has_todays_lines(self):
         finding = self.find("record_scan")
         self.compile("record_scan", edit=lambda text, suffix: "\n" * 100 + text)
-        lines = [each["threads"][0]["stack"][0]["line"] for each in (finding, self.assert_found_again(finding))]
+        lines = [each["slowdowns"][0]["stack"][0]["line"] for each in (finding, self.assert_found_again(finding))]
         self.assertEqual(lines[1], lines[0] + 100)
 
     def test_other_optimisation(self):
@@ -77,10 +77,10 @@ class Replay(RebuildTest):
         self.assertTrue(self.racefuzz("replay", "old.json", expect=FINDING).json["rebuilt"])
 
     def test_a_fix_is_named_as_the_step_that_diverges(self):
-        self.find("record_scan")
-        self.compile("record_scan", fixed=True)
+        self.find("log_segments")
+        self.compile("log_segments", fixed=True)
         outcome = self.finish(self.start("replay"), expect=(CLEAN, UNTESTED))
-        self.assertRegex(outcome.out, r"step 1 of \d: .*record_scan\.c:\d+ in \w+")
+        self.assertRegex(outcome.out, r"step 1 of \d: .*log_segments\.c:\d+ in \w+")
 
     def test_another_program_does_not_apply(self):
         self.find("record_scan")
