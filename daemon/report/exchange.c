@@ -65,6 +65,17 @@ static bool starts_with(const char *bytes, size_t len, const char *mark)
     return len >= strlen(mark) && memcmp(bytes, mark, strlen(mark)) == 0;
 }
 
+/* Copied from a bug report, it may have Markdown's fence around it. Line numbers stay right. */
+static json_t *json_from_pasted_text(const char *text, size_t len, struct error *err)
+{
+    const char *start = starts_with(text, len, "```") ? memchr(text, '\n', len) : NULL;
+    if (!start)
+        return json_from_text(text, len, err);
+    const char *end = text + len;
+    return json_from_text(start, ((char *)memmem(start, end - start, "\n```", 4) ?: end) - start,
+                          err);
+}
+
 /* What PowerShell's `>` makes. */
 static json_t *json_from_utf16(const char *bytes, size_t len, struct error *err)
 {
@@ -77,7 +88,7 @@ static json_t *json_from_utf16(const char *bytes, size_t len, struct error *err)
         error_set_errno(err, "cannot read it as UTF-16");
     if (converter != (iconv_t)-1)
         iconv_close(converter);
-    return converted ? json_from_text(text, size - room, err) : NULL;
+    return converted ? json_from_pasted_text(text, size - room, err) : NULL;
 }
 
 static json_t *json_from_saved_text(const char *bytes, size_t len, struct error *err)
@@ -85,7 +96,7 @@ static json_t *json_from_saved_text(const char *bytes, size_t len, struct error 
     if (starts_with(bytes, len, "\xff\xfe") || starts_with(bytes, len, "\xfe\xff"))
         return json_from_utf16(bytes, len, err);
     size_t mark = starts_with(bytes, len, "\xef\xbb\xbf") ? 3 : 0;
-    return json_from_text(bytes + mark, len - mark, err);
+    return json_from_pasted_text(bytes + mark, len - mark, err);
 }
 
 static bool add_finding(const json_t *json, finding_list *findings, struct error *err)

@@ -53,7 +53,7 @@ class Exchange(ReportTest):
 
     def test_files_work_as_people_save_them(self):
         text = "\n" + self.exported.replace("\n", " \r\n")
-        for content in (text.encode("utf-8-sig"), text.encode("utf-16"),
+        for content in (text.encode("utf-8-sig"), text.encode("utf-16"), f"```json{text}```\n".encode(),
                         codecs.BOM_UTF16_BE + text.encode("utf-16-be")):
             self.import_bytes(content)
             self.assertEqual(self.bare("export", expect=CLEAN).out, self.exported)
