@@ -23,8 +23,8 @@ uint64_t diagnose_hash_place(const call_stack *stack)
                                                                  : 0);
 }
 
-static char *describe_wait(const struct engine *engine, struct inspector *inspector,
-                           const struct rf_thread *thread)
+char *diagnose_describe_wait(const struct engine *engine, struct inspector *inspector,
+                             const struct rf_thread *thread)
 {
     switch (thread->wait) {
     case RF_WAIT_FUTEX:
@@ -75,7 +75,7 @@ static void add_threads(const struct engine *engine, struct inspector *inspector
                                .state = must_strdup(
                                    state_name(&thread, engine_last_result(engine)->end, i == 0)) };
         if (thread.state == RF_PARKED)
-            place.detail = describe_wait(engine, inspector, &thread);
+            place.detail = diagnose_describe_wait(engine, inspector, &thread);
         inspector_unwind(inspector, engine, i, &place.stack);
         VEC_PUSH(&failure->threads, place);
     }

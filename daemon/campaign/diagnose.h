@@ -23,6 +23,9 @@ MUST_USE bool diagnose(struct engine *engine, struct inspector *inspector, struc
 void diagnose_timeout(struct failure *failure);
 void diagnose_all_threads(const struct engine *engine, struct inspector *inspector,
                           struct failure *failure);
+/* What a parked thread waits for, in words. The caller frees it. */
+char *diagnose_describe_wait(const struct engine *engine, struct inspector *inspector,
+                             const struct rf_thread *thread);
 void failure_free(struct failure *failure);
 
 /* The same for the same place in the source, whatever the build's addresses. */
