@@ -15,7 +15,7 @@ install(FILES ${here}/_racefuzz DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-
 install(FILES ${here}/_racefuzz DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
-install(FILES racefuzz.service DESTINATION lib/systemd/user)
+install(FILES racefuzz.service DESTINATION ${CMAKE_INSTALL_DATADIR}/systemd/user)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)

@@ -37,3 +37,5 @@ foreach(script IN LISTS e2e_scripts)
   set_tests_properties(e2e/${name} PROPERTIES
     ENVIRONMENT "${e2e_environment}" TIMEOUT 900 SKIP_RETURN_CODE 77)
 endforeach()
+
+add_subdirectory(fuzz)

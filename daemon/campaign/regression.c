@@ -53,7 +53,7 @@ static void replay_case(struct regression_case *each, const atomic_bool *stop)
         return;
     }
     replay_mask_result(&result, &each->target);
-    each->runs = result.tried;
+    each->runs = result.applies ? result.tried : 0;
     each->spent_ns = os_now_ns() - began_ns;
     each->why_not = result.why_not;
     each->is_renewed = result.reproduced && result.was_refitted;
@@ -144,10 +144,13 @@ static bool search_near(struct nearby *nearby, struct campaign_options budget, s
     bool searched = resume_on_engines(&own->target, &budget, &listener, &progress, err);
     own->runs += progress.runs;
     own->spent_ns += os_now_ns() - budget.started_ns;
-    if (own->verdict == REGRESSION_NOT_SEEN &&
+    if (own->verdict != REGRESSION_FAILS &&
         (!searched || (progress.runs && !progress.concurrent))) {
-        own->why_not = searched ? (struct error){ "the program has no second thread now" } : *err;
+        if (own->verdict == REGRESSION_NOT_SEEN)
+            own->why_not =
+                searched ? (struct error){ "the program has no second thread now" } : *err;
         own->verdict = REGRESSION_DOES_NOT_APPLY;
+        own->runs = 0;
     }
     return !nearby->was_refused;
 }

@@ -12,7 +12,8 @@ struct regression_case {
     enum regression_verdict verdict;
     bool is_renewed;      /* it fails, and `finding` is newer than the stored one */
     struct error why_not; /* of REGRESSION_DOES_NOT_APPLY */
-    uint64_t runs, spent_ns;
+    uint64_t runs;        /* that could have met the failure */
+    uint64_t spent_ns;
 };
 
 typedef VEC(struct regression_case) regression_cases;

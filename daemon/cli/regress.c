@@ -118,7 +118,7 @@ static bool make_cases(const struct invocation *call, finding_list *findings,
         *finding = (struct finding){ 0 };
         if (stored_target_adapt(&each->target, &each->finding.target, moved, call->options,
                                 &each->why_not)) {
-            if (!outputs_spare(call->outputs, each->target.path, "the program", err))
+            if (!outputs_spare_target(call->outputs, &each->target, err))
                 return false;
             announce_once(call->status, &each->target, &announced);
         } else if (moved) {
@@ -136,8 +136,12 @@ static char *remark_on(const struct regression_case *each)
 {
     if (each->verdict == REGRESSION_FAILS)
         return must_strdup("still fails");
-    if (each->verdict == REGRESSION_DOES_NOT_APPLY)
+    if (each->verdict == REGRESSION_DOES_NOT_APPLY && !each->runs)
         return must_format("no longer applies: %s", each->why_not.text);
+    if (each->verdict == REGRESSION_DOES_NOT_APPLY)
+        return must_format("no longer applies: %s; nor did %s other run%s fail so",
+                           each->why_not.text, text_count(each->runs).text,
+                           text_plural(each->runs));
     return must_format("not seen in %s run%s (was 1 in %s)", text_count(each->runs).text,
                        text_plural(each->runs), text_count(MAX(each->finding.first_run, 1)).text);
 }

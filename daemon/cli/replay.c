@@ -90,7 +90,7 @@ static bool carry_out(const struct invocation *call, enum exit_status *status, s
     AUTO(target_free) struct target target = { 0 };
     if (!load_finding(call, &finding, err) ||
         !stored_target_adapt(&target, &finding.target, options->program, options, err) ||
-        !outputs_spare(call->outputs, target.path, "the program", err))
+        !outputs_spare_target(call->outputs, &target, err))
         return false;
     bool is_live =
         options->engine ? strcmp(options->engine, "live") == 0 : finding.pace != PACE_SERIAL;

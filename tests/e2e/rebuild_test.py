@@ -136,6 +136,11 @@ class Regress(RebuildTest):
         self.assertIn("still fails", self.regress(expect=FINDING).out)
         self.assert_replays(finding)
 
+    def test_a_fix_that_removes_the_site_passes(self):
+        self.find("packet_fanout")
+        self.compile("packet_fanout", fixed=True)
+        self.assertRegex(self.regress(expect=CLEAN).out, "no longer applies: step 1 .*; nor did 300 other runs")
+
     def test_a_moved_program(self):
         self.find("record_scan")
         self.find("cache_evict")
