@@ -6,7 +6,7 @@
 #include "schedules/likeness.h"
 #include "schedules/secrets.h"
 
-/* Lower is nearer. From ALIKE up, it grows with how differently the lines lie. */
+/* Lower is nearer. Between builds, the distance grows with how differently the lines lie. */
 enum { SAME_ID, SAME_PLACE, ALIKE };
 #define UNRELATED UINT64_MAX
 
@@ -29,8 +29,16 @@ static const char *location_of(const struct explained_slowdown *slowdown)
     return detail ? strchr(detail, '`') : NULL;
 }
 
+static bool have_same_arguments(const struct target *a, const struct target *b)
+{
+    for (size_t i = 1; i < MIN(a->argv.len, b->argv.len); i++)
+        if (strcmp(a->argv.items[i], b->argv.items[i]) != 0)
+            return false;
+    return a->argv.len == b->argv.len;
+}
+
 /* As within one search: on the same location or between the same functions. One that needs no
- * slowdown stands for every way of getting there. */
+ * slowdown stands for every way of getting there, but only with its own arguments. */
 static bool is_same_race(const struct finding *stored, const struct finding *found)
 {
     VEC_EACH(a, &stored->slowdowns)
@@ -39,7 +47,8 @@ static bool is_same_race(const struct finding *stored, const struct finding *fou
                     hash_function(&b->held) + hash_function(&b->overtaken_by) ||
                 (location_of(a) && location_of(b) && strcmp(location_of(a), location_of(b)) == 0))
                 return true;
-    return !stored->slowdowns.len || !found->slowdowns.len;
+    return (!stored->slowdowns.len || !found->slowdowns.len) &&
+           have_same_arguments(&stored->target, &found->target);
 }
 
 /* Whether the failing code is known to be unchanged, so that another signature is another failure.
@@ -61,10 +70,13 @@ static bool has_same_code(const struct known *known, const struct finding *store
     return false;
 }
 
-/* Without symbols all crashes look alike, so the holds must be in code that has not changed. */
+/* Unrelated programs may share a name, but hardly a source file's too. Without symbols all crashes
+ * look alike, so the holds must be in code that has not changed. */
 static bool can_be_compared(const struct finding *stored, const struct finding *found)
 {
     const struct frame *a = failing_frame(stored), *b = failing_frame(found);
+    if (a && b && a->file && b->file && strcmp(basename(a->file), basename(b->file)) != 0)
+        return false;
     if (!(a && !a->function) && !(b && !b->function))
         return true;
     VEC_EACH(label, &stored->schedule.labels)
@@ -94,6 +106,20 @@ static uint64_t id_key(const char *id)
     return strtoul(id, NULL, 16) + 1;
 }
 
+/* The same failure and race, in code that has been edited since. */
+static bool is_alike(const struct finding *stored, const struct finding *found)
+{
+    const struct place *failing = found->threads.len ? found->threads.items : NULL;
+    bool has_holds = stored->slowdowns.len && found->slowdowns.len;
+    if (!can_be_compared(stored, found) ||
+        (found->kind == FAILURE_EXIT &&
+         first_number(stored->summary) != first_number(found->summary)))
+        return false;
+    return (has_holds && likeness_of_bug(stored, found)) ||
+           (is_same_race(stored, found) &&
+            likeness_of_failure(stored, found->kind, found->summary, failing));
+}
+
 static uint64_t distance(const struct known *known, const struct finding *stored,
                          const struct finding *found)
 {
@@ -101,19 +127,15 @@ static uint64_t distance(const struct known *known, const struct finding *stored
         return SAME_ID;
     /* Signatures compare only within one engine. */
     bool is_same_engine = (stored->pace == PACE_SERIAL) == (found->pace == PACE_SERIAL);
+    bool is_same_build = is_same_engine && has_same_code(known, stored, found);
+    /* After an edit, one failure may come to lie on the line that another had. */
+    uint64_t shift =
+        is_same_build ? 0 : (uint64_t)llabs(lines_to_failure(stored) - lines_to_failure(found));
     if (is_same_engine && stored->signature == found->signature)
-        return is_same_race(stored, found) ? SAME_PLACE : UNRELATED;
+        return is_same_race(stored, found) ? SAME_PLACE + 2 * shift : UNRELATED;
     uint64_t taken_by = map_get(&known->signatures, id_key(stored->id));
-    if ((taken_by && taken_by != (found->signature | 1)) ||
-        (is_same_engine && has_same_code(known, stored, found)) ||
-        !can_be_compared(stored, found) ||
-        (found->kind == FAILURE_EXIT &&
-         first_number(stored->summary) != first_number(found->summary)) ||
-        !(likeness_of_bug(stored, found) ||
-          (is_same_race(stored, found) &&
-           likeness_of_failure(stored, found->kind, found->summary, found->threads.items))))
-        return UNRELATED;
-    return ALIKE + (uint64_t)llabs(lines_to_failure(stored) - lines_to_failure(found));
+    bool is_taken = taken_by && taken_by != (found->signature | 1);
+    return !is_same_build && !is_taken && is_alike(stored, found) ? ALIKE + 2 * shift : UNRELATED;
 }
 
 char *known_ignored_for(const struct known *known, const char *id)

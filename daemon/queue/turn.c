@@ -158,7 +158,8 @@ static const char *ending_of(const struct turn *turn, uint64_t time_ns,
     const struct job_request *request = &turn->job->request;
     if (turn->job->progress.findings.len && !request->keep_going)
         return "it has a finding";
-    if (result->runs && result->threads == 1 && !result->concurrent && !result->has_served)
+    if (result->runs && result->threads == 1 && !result->concurrent && !result->has_served &&
+        !atomic_load(turn->order->stop))
         return OVERVIEW_UNTESTED;
     if (request->runs && turn->runs_before + result->runs >= request->runs)
         return "it has made its runs";

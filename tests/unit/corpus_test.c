@@ -1,118 +1,9 @@
-#include "corpus/corpus.h"
-
-#include <fcntl.h>
-#include <ftw.h>
-#include <glob.h>
 #include <signal.h>
-#include <sqlite3.h>
-#include <stdio.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include "corpus/searches.h"
+#include "corpus/jobs.h"
 #include "schedules/schedule_json.h"
-#include "tests/unit/samples.h"
-
-#define AUTO_CORPUS AUTO(corpus_cleanup)
-#define SEARCH_NAMED(key) ((struct search_name){ key, key, "", "build" })
-#define IN_NEW_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, remove_folder)
-
-static int enter_folder(void **state)
-{
-    const char *parent = getenv("TMPDIR");
-    *state = must_format("%s/racefuzz-corpus-XXXXXX", parent ? parent : "/tmp");
-    return mkdtemp(*state) ? chdir(*state) : -1;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    (void)status, (void)type, (void)walk;
-    return remove(path);
-}
-
-static int remove_folder(void **state)
-{
-    AUTO_FREE char *folder = *state;
-    return chmod(folder, 0700) || chdir("/") ? -1
-                                             : nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
-}
-
-/* Of the names and bytes of the files here; 0 if there are none. */
-static uint64_t folder_digest(void)
-{
-    AUTO(globfree) glob_t files = { 0 };
-    uint64_t hash = 0;
-    glob("*", 0, NULL, &files);
-    for (size_t i = 0; i < files.gl_pathc; i++) {
-        hash = mix_bytes(hash, files.gl_pathv[i], strlen(files.gl_pathv[i]));
-        int fd = open(files.gl_pathv[i], O_RDONLY | O_NONBLOCK);
-        char block[4096];
-        for (ssize_t got; (got = read(fd, block, sizeof block)) > 0;)
-            hash = mix_bytes(hash, block, (uint64_t)got);
-        close(fd);
-    }
-    return hash;
-}
-
-static off_t file_size(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 ? status.st_size : -1;
-}
-
-static void write_file(const char *path, const char *text)
-{
-    FILE *file = fopen(path, "w");
-    assert_true(file && fputs(text, file) >= 0 && fclose(file) == 0);
-}
-
-static void run_sql(const char *path, const char *sql)
-{
-    sqlite3 *db = NULL;
-    assert_int_equal(sqlite3_open(path, &db), SQLITE_OK);
-    assert_int_equal(sqlite3_exec(db, sql, NULL, NULL, NULL), SQLITE_OK);
-    sqlite3_close(db);
-}
-
-/* In a child of its own, whose result is returned by succeeded(). */
-#define IN_CHILD(condition)      \
-    ({                           \
-        pid_t child_ = fork();   \
-        if (child_ == 0)         \
-            _exit(!(condition)); \
-        child_;                  \
-    })
-
-static bool succeeded(pid_t child)
-{
-    int status = 0;
-    return child > 0 && waitpid(child, &status, 0) == child && status == 0;
-}
-
-static struct corpus *must_open(const char *path, enum corpus_access access)
-{
-    struct error err;
-    struct corpus *corpus = corpus_open(path, access, &err);
-    assert_ok(corpus, err);
-    return corpus;
-}
-
-/* Takes over the finding. */
-static bool try_store(const char *path, struct finding finding, struct error *err)
-{
-    AUTO_CORPUS struct corpus *corpus = corpus_open(path, CORPUS_WRITE, err);
-    bool stored = corpus && corpus_add_finding(corpus, &finding, err);
-    finding_free(&finding);
-    return stored;
-}
-
-static void store(const char *path, struct finding finding)
-{
-    struct error err;
-    assert_ok(try_store(path, finding, &err), err);
-}
+#include "tests/unit/corpus_fixture.h"
 
 static void assert_loads(const char *asked, const char *id, size_t slowdowns)
 {
@@ -131,21 +22,6 @@ static void assert_load_fails(const char *asked, const char *why)
     struct finding finding;
     assert_false(corpus_load_finding(corpus, asked, &finding, &err));
     assert_error_says(&err, why);
-}
-
-static corpus_listing must_list(const char *path)
-{
-    struct error err;
-    AUTO_CORPUS struct corpus *corpus = must_open(path, CORPUS_READ);
-    corpus_listing listing;
-    assert_ok(corpus_list_findings(corpus, &listing, &err), err);
-    return listing;
-}
-
-static size_t count_findings(const char *path)
-{
-    AUTO(corpus_listing_free) corpus_listing listing = must_list(path);
-    return listing.len;
 }
 
 static void assert_refused(const char *path, const char *why)
@@ -442,6 +318,147 @@ static void writer_killed_in_mid_commit_is_undone(void **state)
     }
 }
 
+static enum corpus_import import(struct finding finding)
+{
+    struct error err;
+    enum corpus_import outcome = CORPUS_IMPORT_ADDED;
+    AUTO_CORPUS struct corpus *corpus = must_open("db", CORPUS_WRITE);
+    assert_ok(corpus_import_finding(corpus, &finding, &outcome, &err), err);
+    finding_free(&finding);
+    return outcome;
+}
+
+static void import_neither_counts_twice_nor_replaces(void **state)
+{
+    (void)state;
+    assert_int_equal(import(sample_finding("11111111", "aa", 2)), CORPUS_IMPORT_ADDED);
+    store("db", sample_finding("22222222", "aa", 1));
+    assert_int_equal(import(sample_finding("11111111", "aa", 2)), CORPUS_IMPORT_SAME);
+    uint64_t before = folder_digest();
+    assert_int_equal(import(sample_finding("11111111", "aa", 2)), CORPUS_IMPORT_SAME);
+    assert_int_equal(import(sample_finding("22222222", "bb", 1)), CORPUS_IMPORT_REFUSED);
+    assert_int_equal(folder_digest(), before);
+    assert_loads(NULL, "11111111", 2);
+    assert_query("db", "SELECT times_found FROM findings", "1|1|");
+}
+
+static struct search_record load_search(struct corpus *corpus, struct search_name name)
+{
+    struct error err;
+    struct search_record record;
+    assert_ok(corpus_load_search(corpus, &name, &record, &err), err);
+    return record;
+}
+
+/* As a search that has just made `runs` runs, and kept one schedule. */
+static void save_round(struct corpus *corpus, struct search_name name, uint64_t round,
+                       uint64_t runs)
+{
+    struct error err;
+    AUTO(search_record_free) struct search_record record = { .rounds = round, .runs = runs };
+    VEC_PUSH(&record.tried, 7);
+    VEC_PUSH(&record.schedules, sample_schedule(round));
+    assert_ok(corpus_save_search(corpus, &name, &record, runs, 0, &err), err);
+}
+
+static void assert_progress(struct corpus *corpus, struct search_name name, uint64_t rounds,
+                            uint64_t runs, size_t schedules)
+{
+    AUTO(search_record_free) struct search_record record = load_search(corpus, name);
+    assert_int_equal(record.rounds, rounds);
+    assert_int_equal(record.runs, runs);
+    assert_int_equal(record.tried.len, runs > 0);
+    assert_int_equal(record.schedules.len, schedules);
+}
+
+static void progress_follows_a_checkout_but_not_a_build_or_shard(void **state)
+{
+    (void)state;
+    AUTO_CORPUS struct corpus *corpus = must_open("db", CORPUS_WRITE);
+    const struct search_name here = { "/here/kv", "kv", "", "aa" };
+    save_round(corpus, here, 1, 100);
+    save_round(corpus, here, 1, 50); /* side by side with the first */
+    assert_progress(corpus, here, 1, 150, 1);
+    assert_progress(corpus, (struct search_name){ "/there/kv", "kv", "", "aa" }, 1, 150, 1);
+    assert_progress(corpus, (struct search_name){ "/here/kv", "kv", "", "bb" }, 1, 0, 1);
+    assert_progress(corpus, (struct search_name){ "1/2 /here/kv", "kv", "1/2", "aa" }, 0, 0, 1);
+    assert_progress(corpus, (struct search_name){ "/here/db", "db", "", "aa" }, 0, 0, 0);
+}
+
+static void searches_stay_bounded_when_the_path_keeps_changing(void **state)
+{
+    (void)state;
+    AUTO_CORPUS struct corpus *corpus = must_open("db", CORPUS_WRITE);
+    for (unsigned round = 1; round <= SEARCHES_KEPT_OF_A_SHARD + 3; round++) {
+        AUTO_FREE char *key = must_format("/checkout-%u/kv", round);
+        save_round(corpus, (struct search_name){ key, "kv", "", "aa" }, round, 1);
+    }
+    assert_query("db", "SELECT count(*), min(rounds) FROM searches; SELECT count(*) FROM schedules",
+                 "8|4|8|");
+    run_sql("db", "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 5000)"
+                  " INSERT INTO searches SELECT i, i, '', 1, i, '', 0, 0, '' FROM n");
+    save_round(corpus, SEARCH_NAMED("new"), 1, 1);
+    assert_query("db", "SELECT count(*) FROM searches; SELECT count(*) FROM schedules", "4096|9|");
+}
+
+#define SCHEMA_1_CONTENT                                                                        \
+    "SELECT id, kind, summary, program, file, line, slowdowns, tried, reproduced, times_found," \
+    " first_found_s, last_found_s, document FROM findings ORDER BY sequence;"                   \
+    "SELECT target_key, position, document FROM schedules ORDER BY 1, 2"
+
+static bool reads_schema_1_whole(void)
+{
+    struct error err;
+    AUTO_CORPUS struct corpus *corpus = corpus_open("db", CORPUS_READ, &err);
+    AUTO(corpus_findings_free) finding_list findings = { 0 };
+    AUTO(corpus_listing_free) corpus_listing listing = { 0 };
+    AUTO(search_record_free) struct search_record record = { 0 };
+    AUTO(finding_free) struct finding latest = { 0 };
+    return corpus && corpus_load_findings(corpus, &findings, &err) && findings.len == 2 &&
+           corpus_list_findings(corpus, &listing, &err) && listing.len == 2 &&
+           listing.items[0].times_found == 2 && !listing.items[0].ignored_for &&
+           corpus_load_finding(corpus, NULL, &latest, &err) &&
+           strcmp(latest.id, listing.items[1].id) == 0 &&
+           corpus_load_search(corpus, &SEARCH_NAMED("d5bb1d5c1b3add27 /var/tmp/demo/races"),
+                              &record, &err) &&
+           record.schedules.len == 4;
+}
+
+static void schema_1_is_read_whole_and_left_as_it_is(void **state)
+{
+    (void)state;
+    make_schema_1_corpus("db");
+    uint64_t before = folder_digest();
+    struct error err;
+    job_list jobs;
+    AUTO_CORPUS struct corpus *unused_writer = must_open("db", CORPUS_WRITE);
+    assert_ok(corpus_load_jobs(unused_writer, &jobs, &err), err);
+    assert_int_equal(jobs.len, 0);
+    assert_true(reads_schema_1_whole());
+    assert_int_equal(chmod("db", 0444) || chmod(".", 0555), 0);
+    assert_true(succeeded(IN_CHILD(can_only_read() && reads_schema_1_whole())));
+    assert_int_equal(folder_digest(), before);
+}
+
+static void schema_1_is_migrated_whole_by_the_first_write(void **state)
+{
+    (void)state;
+    make_schema_1_corpus("db");
+    AUTO_FREE char *content = query_text("db", SCHEMA_1_CONTENT);
+    AUTO_CORPUS struct corpus *corpus = must_open("db", CORPUS_WRITE);
+    uint64_t before = folder_digest();
+    assert_true(succeeded(IN_CHILD(overflow(corpus, SIG_IGN))));
+    assert_int_equal(folder_digest(), before);
+
+    must_ignore("db", "00000000", "");
+    assert_query("db", "PRAGMA user_version; PRAGMA integrity_check", "2|ok|");
+    assert_query("db", SCHEMA_1_CONTENT, content);
+    assert_true(reads_schema_1_whole());
+    must_ignore("new", "00000000", "");
+    AUTO_FREE char *tables = query_text("new", "SELECT sql FROM sqlite_schema ORDER BY name");
+    assert_query("db", "SELECT sql FROM sqlite_schema ORDER BY name", tables);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -460,6 +477,11 @@ int main(void)
         IN_NEW_FOLDER(eight_writers_of_a_new_corpus_lose_nothing),
         IN_NEW_FOLDER(failed_write_leaves_the_corpus_as_it_was),
         IN_NEW_FOLDER(writer_killed_in_mid_commit_is_undone),
+        IN_NEW_FOLDER(import_neither_counts_twice_nor_replaces),
+        IN_NEW_FOLDER(progress_follows_a_checkout_but_not_a_build_or_shard),
+        IN_NEW_FOLDER(searches_stay_bounded_when_the_path_keeps_changing),
+        IN_NEW_FOLDER(schema_1_is_read_whole_and_left_as_it_is),
+        IN_NEW_FOLDER(schema_1_is_migrated_whole_by_the_first_write),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
