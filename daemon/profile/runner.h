@@ -20,9 +20,10 @@ struct runner_order {
      * run lasts until the last child has ended, and signals that ask racefuzz to stop are passed
      * on. Any other thread of racefuzz must have all signals blocked. */
     bool is_quiet;
-    bool diverts_output; /* its standard output goes to our standard error, as ours has a document */
-    const atomic_bool
-        *cancel; /* once it is set: SIGTERM, and a second later SIGKILL. May be NULL */
+    /* its standard output goes to our standard error, as ours has a document */
+    bool diverts_output;
+    /* Once it is set: SIGTERM, and a second later SIGKILL. May be NULL. */
+    const atomic_bool *cancel;
 };
 
 struct runner_outcome {

@@ -48,7 +48,7 @@ def run(command: Command, limit_seconds: float | None, *, stdin: Path | None = N
         started = time.perf_counter()
         try:
             child = subprocess.Popen(command, stdin=source, stdout=stdout, stderr=stderr, cwd=cwd,
-                                     env={**os.environ, **env} if env else None, start_new_session=True)
+                                     env={**os.environ, **env} if env else None, process_group=0)
         except OSError as error:
             raise BenchError(f"cannot run {command[0]}: {error.strerror}") from error
         try:
