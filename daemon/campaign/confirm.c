@@ -301,8 +301,15 @@ void confirm_name_finding(struct finding *finding, const struct target *target)
 {
     uint64_t hash =
         mix_bytes(finding->signature, basename(target->path), strlen(basename(target->path)));
-    VEC_EACH(slowdown, &finding->slowdowns)
-        hash += mix64(diagnose_hash_place(&slowdown->held.stack));
+    /* Which side of a race was held, and at which line, is an accident of the search. */
+    AUTO(map_free) struct map functions = { 0 };
+    VEC_EACH(slowdown, &finding->slowdowns) {
+        *map_slot(&functions, diagnose_hash_function(&slowdown->held.stack) | 1) = true;
+        if (slowdown->was_overtaken)
+            *map_slot(&functions, diagnose_hash_function(&slowdown->overtaken_by.stack) | 1) = true;
+    }
+    MAP_EACH(entry, &functions)
+        hash += mix64(entry->key);
     (void)snprintf(finding->id, sizeof finding->id, "%08x", (uint32_t)mix64(hash));
 }
 

@@ -23,6 +23,12 @@ uint64_t diagnose_hash_place(const call_stack *stack)
                                                                  : 0);
 }
 
+uint64_t diagnose_hash_function(const call_stack *stack)
+{
+    const struct frame *frame = call_stack_own_frame(stack);
+    return frame && frame->function ? hash_text(0, frame->function) : diagnose_hash_place(stack);
+}
+
 char *diagnose_describe_wait(const struct engine *engine, struct inspector *inspector,
                              const struct rf_thread *thread)
 {

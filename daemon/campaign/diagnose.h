@@ -30,6 +30,8 @@ void failure_free(struct failure *failure);
 
 /* The same for the same place in the source, whatever the build's addresses. */
 uint64_t diagnose_hash_place(const call_stack *stack);
+/* The same for the whole function, where it has a name. */
+uint64_t diagnose_hash_function(const call_stack *stack);
 
 /* The steps of a diagnosis that are the same on either engine. */
 

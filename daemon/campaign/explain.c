@@ -118,13 +118,6 @@ static struct place failing_place(const struct place *thread, const struct failu
     return place;
 }
 
-static uint64_t hash_function(const call_stack *stack)
-{
-    const struct frame *frame = call_stack_own_frame(stack);
-    return frame && frame->function ? mix_bytes(0, frame->function, strlen(frame->function))
-                                    : diagnose_hash_place(stack);
-}
-
 static void explain_hold(const struct telling *telling, const struct plan *plan,
                          const struct told_hold *hold, const struct failure *failure,
                          struct finding *finding, struct map *race)
@@ -137,9 +130,9 @@ static void explain_hold(const struct telling *telling, const struct plan *plan,
         slowdown.overtaken_by = failing_place(&failure->threads.items[0], failure);
     }
     slowdown.was_overtaken = slowdown.overtaken_by.detail != NULL;
-    *map_slot(race,
-              (hash_function(&slowdown.held.stack) + hash_function(&slowdown.overtaken_by.stack)) |
-                  1) = true;
+    *map_slot(race, (diagnose_hash_function(&slowdown.held.stack) +
+                     diagnose_hash_function(&slowdown.overtaken_by.stack)) |
+                        1) = true;
     VEC_PUSH(&finding->slowdowns, slowdown);
 }
 
