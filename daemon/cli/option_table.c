@@ -1,6 +1,7 @@
 #include "daemon/cli/options.h"
 #include "daemon/cli/suggestion.h"
 #include "daemon/cli/value.h"
+#include "daemon/patch/filler.h"
 #include "schedules/search.h"
 
 #define MAX_CPUS 1024 /* what a cpu_set_t holds */
@@ -200,9 +201,10 @@ static const struct option_row rows[] = {
       .help = "how many times slower" },
     { "function", "NAME", FOR_SLOW | FOR_AUDIT, INTO(functions, as_word),
       .help = "slow down only this function; may be repeated" },
-    { "filler", "NAME", FOR_SLOW, INTO(filler, as_text),
+    { "filler", "NAME", FOR_SLOW, INTO(filler, as_choice), .choice = filler_name,
       .help = "the padding instruction (default: the best that calibrate found)" },
-    { "placement", "NAME", FOR_SLOW, INTO(placement, as_text),
+    { "placement", "NAME", FOR_SLOW, INTO(placement, as_choice),
+      .choice = filler_placement_name,
       .help = "where in a block the padding goes (default: the best that calibrate found)" },
     { "mode", "NAME", FOR_PROFILE, INTO(mode, as_choice), .choice = mode_name, .initial = "samples",
       .help = "sample where the time goes, or count exactly" },

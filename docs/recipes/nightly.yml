@@ -42,10 +42,13 @@ jobs:
         with:
           path: racefuzz.db
           key: racefuzz-${{ github.run_id }}-${{ github.run_attempt }}
+      - name: Leave out the ignored findings, which code scanning would show all the same
+        if: always() && hashFiles('run.sarif') != ''
+        run: jq '.runs[].results |= map(select(.suppressions | length == 0))' run.sarif > alerts.sarif
       - uses: github/codeql-action/upload-sarif@v4
         if: always() && hashFiles('run.sarif') != ''
         with:
-          sarif_file: run.sarif
+          sarif_file: alerts.sarif
       - uses: actions/upload-artifact@v4
         if: always()
         with:
