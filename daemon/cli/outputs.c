@@ -68,7 +68,9 @@ static bool open_files(struct outputs *outputs, struct error *err)
 {
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         struct output_file *file = &outputs->files[i];
-        if (file->path && !output_file_open(file, err))
+        if (!file->path)
+            continue;
+        if (!output_file_open(file, err))
             return false;
         for (const struct output_file *other = outputs->files; other < file; other++)
             if (output_file_collides(file, other))

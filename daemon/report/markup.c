@@ -62,6 +62,7 @@ static void put_argument(FILE *out, const char *spec, char letter, va_list *args
     else if (letter == 's')
         put_text(out, va_arg(*args, const char *) ?: "");
     else if (letter == 'f' || letter == 'g')
+        /* NOLINTNEXTLINE(bugprone-branch-clone): the check does not see the types */
         fprintf(out, spec, va_arg(*args, double));
     else if (strpbrk(spec, "lz"))
         fprintf(out, spec, va_arg(*args, uint64_t));

@@ -73,7 +73,7 @@ char *result_replay_command(const struct result *result, const struct finding *f
 bool result_is_untested(const struct result *result)
 {
     VEC_EACH(entry, &result->entries)
-        if (entry->standing != STANDING_NO_LONGER_APPLIES)
+        if (entry->standing != STANDING_NO_LONGER_APPLIES || entry->runs > 0)
             return false;
     return !(result->progress && result->progress->concurrent);
 }

@@ -37,6 +37,7 @@ static int compare_crowds(const void *left, const void *right)
 crowd_list stacks_crowds(const struct finding *finding)
 {
     crowd_list crowds = { 0 };
+    VEC_RESERVE(&crowds, 1);
     AUTO(map_free) struct map stacks = { 0 };
     AUTO(map_free) struct map twins = { 0 };
     VEC_EACH(place, &finding->threads) {

@@ -115,22 +115,23 @@ static void add_onlookers(struct lanes *lanes, const struct finding *finding)
     AUTO(crowd_list_free) crowd_list crowds = stacks_crowds(finding);
     bool shares = finding->threads.len > MAX_OWN_LANES;
     size_t most = lanes->all.len + (shares ? MAX_SHARED_LANES : MAX_OWN_LANES);
+    struct lane *last = NULL;
     VEC_EACH(crowd, &crowds) {
-        bool has_lane = false;
+        const struct place *place = crowd->place;
         VEC_EACH(thread, &crowd->threads) {
-            struct lane *lane = lane_of(lanes, *thread);
-            if (lane) {
-                lane->state = crowd->place->state;
-            } else if ((shares && has_lane) || lanes->all.len >= most) {
-                lane = &lanes->all.items[lanes->all.len - 1];
-                lane->threads++;
-                if (!has_lane)
-                    lane->place = NULL, lane->state = "various";
+            struct lane *own = lane_of(lanes, *thread);
+            if (own) {
+                own->state = place->state;
+            } else if (last && shares && last->place == place) {
+                last->threads++;
+            } else if (last && lanes->all.len >= most) {
+                last->threads++;
+                last->place = NULL;
+                last->state = "various";
             } else {
-                add_lane(lanes,
-                         (struct lane){ *thread, .place = crowd->place,
-                                        .state = crowd->place->state, .height_px = IDLE_LANE_PX });
-                has_lane = true;
+                last =
+                    add_lane(lanes, (struct lane){ *thread, .place = place, .state = place->state,
+                                                   .height_px = IDLE_LANE_PX });
             }
         }
     }

@@ -60,6 +60,14 @@ class Secrets(EveryCommand):
         self.assertIn("${LAST_WORDS}", found.finding["output"])
         self.assert_kept(self.all_that_is_written(found))
 
+    def test_the_daemon_keeps_them_out_too(self):
+        self.environment["LAST_WORDS"] = SECRET
+        outcomes = [self.racefuzz("submit", "--runs", 50, "--setup", ":", self.program, expect=CLEAN),
+                    self.racefuzz("daemon", "-j", 1, "--until-idle", expect=(CLEAN, FINDING)),
+                    self.racefuzz("status", expect=CLEAN), self.racefuzz("show", expect=CLEAN)]
+        self.assertIn("${LAST_WORDS}", outcomes[-1].json["summary"])
+        self.assert_kept({each.command[1]: each.out + each.err + json.dumps(each.json) for each in outcomes})
+
     def test_what_a_check_or_a_setup_says_is_masked(self):
         self.environment["API_TOKEN"] = SECRET
         for option in ("--setup", "--check"):
