@@ -1,9 +1,79 @@
 #include "daemon/cli/command.h"
+#include "daemon/cli/program.h"
+#include "daemon/profile/slow_report.h"
+#include "daemon/report/progress.h"
+#include "daemon/report/text.h"
+
+#define QUIET_SECONDS 3.0 /* with the first plain line's own wait, five */
+
+struct onlooker {
+    const struct invocation *call;
+    struct progress_line line;
+};
+
+static void show_progress(void *context, double factor_so_far)
+{
+    struct onlooker *onlooker = context;
+    double seconds = (double)(os_now_ns() - onlooker->call->started_ns) / 1e9;
+    AUTO_FREE char *status = must_format("racefuzz slow: %s, %.2f times slower as a whole so far",
+                                         text_seconds(seconds).text, factor_so_far);
+    progress_line_show(&onlooker->line, seconds, status);
+}
+
+/* The best style that has what the user chose. */
+static struct padding_style choose_style(const struct calibration *calibration,
+                                         const struct options *options)
+{
+    const struct calibrated_style *row = calibration->ranking;
+    while ((options->filler && strcmp(options->filler, filler_name(row->style.filler)) != 0) ||
+           (options->placement &&
+            strcmp(options->placement, filler_placement_name(row->style.placement)) != 0))
+        row++;
+    return row->style;
+}
+
+static void free_catalog(struct catalog **catalog)
+{
+    catalog_free(*catalog);
+}
 
 static bool carry_out(const struct invocation *call, enum exit_status *status, struct error *err)
 {
-    (void)call, (void)status;
-    return fail(err, "slow is not built yet");
+    const struct options *options = call->options;
+    if (options->factor == 0)
+        return fail(err, "say how many times slower, as in --factor 2");
+    AUTO(target_free) struct target target = { 0 };
+    struct calibration calibration;
+    if (!program_from_options(&target, options, err) ||
+        !outputs_spare(call->outputs, target.path, "the program", err) ||
+        !calibration_get(&calibration, err))
+        return false;
+    AUTO(function_names_free) named_functions names = { 0 };
+    VEC_EACH(name, &options->functions)
+        VEC_PUSH(&names, (struct named_function){ .name = *name });
+
+    /* The program has the terminal, so progress comes in plain lines that it cannot garble. */
+    struct terminal plain = *call->status;
+    plain.interactive = false;
+    struct onlooker onlooker = { call, { .terminal = &plain, .last_seconds = QUIET_SECONDS } };
+    struct slowing_order order = {
+        &calibration, choose_style(&calibration, options), options->factor,
+        &names,       .on_progress = show_progress,        .context = &onlooker
+    };
+    AUTO(free_catalog) struct catalog *catalog = catalog_new(NULL);
+    struct runner_order run = { &target, catalog,
+                                .diverts_output = outputs_take_stdout(call->outputs) };
+    struct slowing_result result;
+    struct runner_outcome outcome;
+    if (!slowing_run(&order, run, &result, &outcome, err))
+        return false;
+
+    AUTO(slow_report_free) struct slow_report report = { 0 };
+    slow_report_make(&report, &order, &result, &outcome, catalog);
+    slow_report_print(call->status, &report);
+    json_auto_t *json = slow_report_to_json(&report);
+    *status = runner_exit_code(&outcome);
+    return json_file_write(call->json, json, err);
 }
 
 const struct command slow_command = {
@@ -11,5 +81,8 @@ const struct command slow_command = {
     .run = carry_out,
     .usage = "--factor F [OPTIONS] [--] PROGRAM [ARG...]",
     .summary = "run a program slower by an exact factor",
-    .description = "Not built yet.",
+    .description =
+        "Runs PROGRAM once, with its own input, output and files, and pads its blocks, or "
+        "those of the chosen functions, until they take F times as long. Reports what it "
+        "reached on standard error, and exits as the program did.",
 };

@@ -179,7 +179,7 @@ static void write_jump(uint8_t *bytes, remote_addr at, remote_addr to)
     memcpy(bytes + 1, &displacement, sizeof displacement);
 }
 
-static bool covers_boundary(const struct routine *routine, remote_addr at)
+bool doors_need_pad(const struct routine *routine, remote_addr at)
 {
     for (remote_addr next = at + 1; next < at + DOOR_SIZE; next++)
         if (routine_step_at(routine, next) != ROUTINE_NO_STEP)
@@ -196,7 +196,7 @@ void doors_draw_one(uint8_t *text, struct door door, const struct routine *routi
         text[entry - routine->start + 1] = (uint8_t)(door.at - (entry + SHORT_SIZE));
         *map_slot(&mirror->origins, door.at) = entry;
     }
-    if (covers_boundary(routine, door.at)) {
+    if (doors_need_pad(routine, door.at)) {
         remote_addr pad = door.at + DOOR_SIZE + (remote_addr)mirror->shift;
         write_jump(mirror->pads + (pad - mirror->start), pad, to);
         *map_slot(&mirror->origins, pad) = entry;

@@ -37,6 +37,8 @@ size_t doors_plan(door_list *doors, struct routine *routine);
 /* Fills `text`, which stands for the routine up to its limit, and the pads. */
 void doors_draw(uint8_t *text, const door_list *doors, const struct routine *routine,
                 const struct routine_copy *copy, struct mirror *mirror);
+/* Whether a long jump there would cover the start of an instruction. */
+bool doors_need_pad(const struct routine *routine, remote_addr at);
 /* Adds one door to `text`. */
 void doors_draw_one(uint8_t *text, struct door door, const struct routine *routine, remote_addr to,
                     struct mirror *mirror);

@@ -29,6 +29,22 @@ const char *filler_placement_name(size_t placement)
     return placement < PLACEMENT_COUNT ? names[placement] : NULL;
 }
 
+bool filler_find(const char *name, enum filler *filler)
+{
+    for (*filler = 0; *filler < FILLER_COUNT; ++*filler)
+        if (strcmp(name, filler_name(*filler)) == 0)
+            return true;
+    return false;
+}
+
+bool filler_find_placement(const char *name, enum placement *placement)
+{
+    for (*placement = 0; *placement < PLACEMENT_COUNT; ++*placement)
+        if (strcmp(name, filler_placement_name(*placement)) == 0)
+            return true;
+    return false;
+}
+
 static void emit_run(struct cache *cache, enum filler filler, uint32_t count, remote_addr original,
                      uint8_t borrowed)
 {

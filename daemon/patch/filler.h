@@ -26,6 +26,8 @@ struct padding_style {
 /* NULL past the last. */
 const char *filler_name(size_t filler);
 const char *filler_placement_name(size_t placement);
+bool filler_find(const char *name, enum filler *filler);
+bool filler_find_placement(const char *name, enum placement *placement);
 
 /* Emits `count` fillers, in a loop if they are many, as part of the instruction at `original`. */
 void filler_emit(struct cache *cache, enum filler filler, uint32_t count, remote_addr original);

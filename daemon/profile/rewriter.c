@@ -33,6 +33,7 @@ static void end_program(struct rewriter *rewriter, struct program *program)
     VEC_FREE(&program->touched);
     harvest_free(&program->harvest);
     map_free(&program->arrivals);
+    map_free(&program->traps);
     process_release_code(program->code);
     free(program);
 }
@@ -315,18 +316,19 @@ static bool leave(struct rewriter *rewriter, struct program *program, const stru
     return true;
 }
 
-void rewriter_settle(struct rewriter *rewriter, const struct task *task,
-                     struct user_regs_struct *regs)
+void rewriter_settle(struct rewriter *rewriter, const struct task *task)
 {
     struct program *program = rewriter_program_of(rewriter, task);
+    struct user_regs_struct regs;
     /* The kernel may yet step back two bytes, to restart a system call. */
-    if (!program || (int64_t)regs->orig_rax >= 0)
+    if (!program || ptrace(PTRACE_GETREGS, task->tracee.pid, NULL, &regs) < 0 ||
+        task_will_restart(&regs))
         return;
-    leave(rewriter, program, task, regs, false);
-    remote_addr copy = enter(program, regs->rip);
+    leave(rewriter, program, task, &regs, false);
+    remote_addr copy = enter(program, regs.rip);
     if (copy) {
-        regs->rip = copy;
-        ptrace(PTRACE_SETREGS, task->tracee.pid, NULL, regs);
+        regs.rip = copy;
+        ptrace(PTRACE_SETREGS, task->tracee.pid, NULL, &regs);
     }
 }
 
@@ -338,7 +340,7 @@ static void on_trap(struct program *program, struct notice *notice)
                            : 0;
     if (!copy)
         return;
-    rewriter_find(program, notice->regs->rip)->traps++;
+    ++*map_slot(&program->traps, notice->regs->rip);
     notice->regs->rip = copy;
     notice->is_taken = true;
 }
@@ -353,6 +355,7 @@ static void on_signal(struct rewriter *rewriter, struct program *program, struct
     remote_addr was_at = notice->regs->rip;
     if (!leave(rewriter, program, notice->task, notice->regs, has_faulted))
         return;
+    --*map_slot(&program->traps, notice->regs->rip);
     if (has_faulted && (remote_addr)info.si_addr == was_at)
         memcpy(&info.si_addr, &notice->regs->rip, sizeof info.si_addr);
     ptrace(PTRACE_SETSIGINFO, notice->task->tracee.pid, NULL, &info);

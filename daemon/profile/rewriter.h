@@ -17,7 +17,6 @@ struct rewritten {
     uint8_t *shown;
     bool *boundaries;
     bool is_touched;
-    uint32_t traps; /* since its client last cleared this */
     void *client;
 };
 
@@ -35,6 +34,7 @@ struct program {
     /* For an address: how often a thread came to its copy by a trap, less how often one was taken
      * from there and must trap to come back. */
     struct map arrivals;
+    struct map traps; /* the same, but only for real traps and signals */
     void *client;
 };
 
@@ -79,5 +79,4 @@ void rewriter_publish(struct rewriter *rewriter, struct program *program, bool a
 
 /* Takes a stopped thread to where it belongs now: the active copy if its place is a trap, and else
  * the original. */
-void rewriter_settle(struct rewriter *rewriter, const struct task *task,
-                     struct user_regs_struct *regs);
+void rewriter_settle(struct rewriter *rewriter, const struct task *task);

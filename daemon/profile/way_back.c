@@ -38,14 +38,21 @@ static void step_until_it_fits(const struct task *task, struct user_regs_struct 
     if (ptrace(PTRACE_GETSIGMASK, tid, sizeof mask, &mask) < 0 ||
         ptrace(PTRACE_SETSIGMASK, tid, sizeof blocked, &blocked) < 0)
         return;
+    bool owes_stop = false;
     for (bool fits = false; !fits;) {
         int status = step(tid, regs);
-        if (status >> 8 == PTRACE_EVENT_STOP) /* an interrupt that was still pending */
+        siginfo_t info;
+        /* One from a timer would only have been a sample. */
+        owes_stop |= status == SIGSTOP && ptrace(PTRACE_GETSIGINFO, tid, NULL, &info) == 0 &&
+                     info.si_code != SI_TIMER;
+        if (status == SIGSTOP || status >> 8 == PTRACE_EVENT_STOP)
             continue;
         if (status != SIGTRAP || !find_origin(task->process->code, regs->rip, &fits))
             break;
     }
     ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask);
+    if (owes_stop)
+        kill(tid, SIGSTOP);
 }
 
 static remote_addr door_origin(const struct live_code *code, remote_addr address)
