@@ -82,8 +82,11 @@ static void set_plans_to_save(struct hunt *hunt)
     AUTO_VEC tried_list tried = { 0 };
     seeds_keep(hunt, &kept);
     VEC_ASSIGN(&tried, &hunt->tried.digests);
+    /* Labels can take longer than a search that stops at its finding, and someone is waiting. */
+    bool has_time = hunt->options->keep_going || !hunt->progress.findings;
     pthread_mutex_unlock(&hunt->lock);
-    seeds_label(hunt, &kept);
+    if (has_time)
+        seeds_label(hunt, &kept);
     checkpoint_wait(hunt->options->checkpoint);
     checkpoint_set_plans(hunt->options->checkpoint, &kept, &tried);
     pthread_mutex_lock(&hunt->lock);

@@ -3,6 +3,23 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+/* About the longest that a batch keeps the lock. */
+#define SPINNING_NS 300000
+
+/* A worker that sleeps leaves its core idle, and waking it takes longer than the wait would have.
+ */
+void hunt_lock(struct hunt *hunt)
+{
+    for (uint64_t until_ns = 0; pthread_mutex_trylock(&hunt->lock) != 0;) {
+        until_ns = until_ns ?: os_now_ns() + SPINNING_NS;
+        if (os_now_ns() > until_ns) {
+            pthread_mutex_lock(&hunt->lock);
+            return;
+        }
+        __builtin_ia32_pause();
+    }
+}
+
 void hunt_end(struct hunt *hunt)
 {
     pthread_mutex_lock(&hunt->lock);

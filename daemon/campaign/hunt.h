@@ -57,6 +57,9 @@ static inline bool hunt_pauses_for_failures(const struct hunt *hunt)
     return !hunt->options->keep_going && !hunt->progress.ignored;
 }
 
+/* Takes the lock for a worker, which is in a hurry. */
+void hunt_lock(struct hunt *hunt);
+
 /* These take the lock. */
 void hunt_end(struct hunt *hunt);
 void hunt_fail(struct hunt *hunt, enum loss loss, const struct error *err);

@@ -84,7 +84,7 @@ static size_t wait_for_jobs(struct worker *worker, bool is_first)
 static size_t take_jobs(struct worker *worker, bool is_first)
 {
     struct hunt *hunt = worker->hunt;
-    pthread_mutex_lock(&hunt->lock);
+    hunt_lock(hunt);
     size_t count = wait_for_jobs(worker, is_first);
     hunt->runs_begun += count;
     setting_copy(&worker->setting, &hunt->setting);
@@ -220,7 +220,7 @@ static bool needs_retry(struct worker *worker, struct job *job, const struct rf_
     struct hunt *hunt = worker->hunt;
     if (result ? result->end != RF_END_MUST_YIELD : job->analyse)
         return false;
-    pthread_mutex_lock(&hunt->lock);
+    hunt_lock(hunt);
     count_run(worker, result);
     if (result)
         readout_yields(worker->engine, &hunt->setting);
@@ -238,13 +238,13 @@ static bool learn_expected_deaths(struct worker *worker, bool *retries, struct e
     const struct plan empty = { 0 };
     AUTO(failure_free) struct failure failure = { 0 };
     struct bench bench = bench_of(worker);
-    pthread_mutex_lock(&hunt->lock);
+    hunt_lock(hunt);
     *retries = !hunt->knows_deaths || hunt->setting.deaths.len != worker->setting.deaths.len;
     bool must_look = !hunt->knows_deaths;
     pthread_mutex_unlock(&hunt->lock);
     if (must_look && !trial_run(&bench, &empty, ORDER_ANALYSE | RF_PLAN_SURVIVES, &failure, err))
         return false;
-    pthread_mutex_lock(&hunt->lock);
+    hunt_lock(hunt);
     bool has_ended = must_look && worker->engine->end == BATCH_STOPPED;
     if (has_ended && engine_last_result(worker->engine)->end == RF_END_MUST_YIELD)
         readout_yields(worker->engine, &hunt->setting);
@@ -273,7 +273,7 @@ static bool conclude(struct worker *worker, const struct rf_result *result, uint
         !learn_expected_deaths(worker, &retries, err))
         return false;
     if (retries) {
-        pthread_mutex_lock(&hunt->lock);
+        hunt_lock(hunt);
         hunt->runs_begun--;
         pthread_mutex_unlock(&hunt->lock);
         return true;
@@ -291,7 +291,7 @@ static bool conclude(struct worker *worker, const struct rf_result *result, uint
     if (failed)
         plan_copy(&suspicion.plan, &job->plan);
 
-    pthread_mutex_lock(&hunt->lock);
+    hunt_lock(hunt);
     count_run(worker, result);
     uint64_t run = hunt->progress.runs;
     if (!hunt->has_baseline)
@@ -309,7 +309,7 @@ static bool conclude(struct worker *worker, const struct rf_result *result, uint
 
     struct bench bench = bench_of(worker);
     bool ok = !failed || triage(hunt, &bench, &suspicion, run, err);
-    pthread_mutex_lock(&hunt->lock);
+    hunt_lock(hunt);
     hunt->busy_workers--;
     pthread_cond_broadcast(&hunt->changed);
     pthread_mutex_unlock(&hunt->lock);
@@ -325,7 +325,7 @@ static bool run_batch(struct worker *worker, size_t count, struct error *err)
     if (!run_jobs(worker, count, err))
         return false;
     size_t plain = engine->finished - (engine->end == BATCH_STOPPED);
-    pthread_mutex_lock(&hunt->lock);
+    hunt_lock(hunt);
     for (size_t i = 0; i < plain; i++) {
         count_run(worker, &engine->results[i]);
         finish_job(worker, &engine->results[i], NULL, false);
@@ -349,7 +349,7 @@ static bool run_batch(struct worker *worker, size_t count, struct error *err)
 static void begin_with_analysis(struct worker *worker)
 {
     struct hunt *hunt = worker->hunt;
-    pthread_mutex_lock(&hunt->lock);
+    hunt_lock(hunt);
     search_blank_job(&worker->jobs[0]);
     worker->jobs[0].analyse = true;
     worker->count = 1;

@@ -14,6 +14,7 @@ import process
 import racefuzz
 from errors import BenchError
 
+CORES = os.sched_getaffinity(0)  # before the benchmarks confine themselves to one
 SIZES = (25_000, 50_000, 100_000, 200_000)
 SCHEDULES_A_FINDING = 100
 SCHEDULES_A_SEARCH = 32
@@ -67,10 +68,10 @@ def _runs(scratch: Path, program: Path, workers: int, seconds: float, seed: int)
     return int(json.loads(ended.stdout)["runs"])
 
 
-def measure_workers(scratch: Path, cores: set[int], programs: list[Path], seconds: float, repeats: int) -> None:
-    if len(cores) < 2:
+def measure_workers(scratch: Path, programs: list[Path], seconds: float, repeats: int) -> None:
+    if len(CORES) < 2:
         raise BenchError("two workers need two cores")
-    first, second = sorted(cores)[-2:]
+    first, second = sorted(CORES)[-2:]
     markdown.section("Workers", f"Runs in {seconds:g} s: one worker on core {second}, and two on cores {first} and "
                                 f"{second}. Medians of {repeats} alternating trials.")
     markdown.header("program", "one", "two", "ratio")
