@@ -43,6 +43,7 @@ struct rf_entries {
     uint64_t request; /* just past the int3 */
     uint64_t copy;    /* a fault from here up to copy_failed resumes at copy_failed */
     uint64_t copy_failed;
+    uint64_t paused; /* just past the int3 on the way to rf_debug.going_to */
 };
 
 /* In the order of their encoding. */
@@ -311,7 +312,12 @@ struct rf_thread {
     uint32_t state, wait;
     uint32_t timed, joins;
     uint32_t real_pid;
+    uint32_t pid, tid; /* as the target sees them */
     uint32_t unused;
+    uint64_t fs_base;
+    /* The agent's own copy of `regs`, and an XSAVE area that is current at a debugger's stop. */
+    uint64_t regs_at, vectors_at;
+    char name[16];
 };
 
 enum rf_event_kind {
@@ -372,6 +378,8 @@ enum rf_ask {
     RF_ASK_UNMAPPED, /* args: address, length */
     RF_ASK_DIGEST,   /* answer: a hash of the target's writable memory */
     RF_ASK_MARK,     /* arg 0: the mark's index; rf_bulk.threads[0] is there */
+    RF_ASK_DEBUG,    /* args: an rf_debug_event and its detail; all threads are described */
+    RF_ASK_OUTPUT,   /* for a debugger. Args: the address and length of what is being written */
     RF_ASK_BROKEN,   /* args: an rf_breakage and an errno */
 };
 
@@ -431,8 +439,27 @@ struct rf_fault {
     uint32_t signal, code;
 };
 
+enum rf_debug_event {
+    RF_DEBUG_ENTERED,  /* by RF_ENTER_DEBUG */
+    RF_DEBUG_GOING_ON, /* the agent has finished an instruction, and other threads may run next */
+    RF_DEBUG_HELD,     /* detail: the slowdown's index */
+    RF_DEBUG_RELEASED,
+};
+
+#define RF_PAUSE_ALL UINT64_MAX
+
+/* What a debugger asks for. None of it changes the course of a run. */
+struct rf_debug {
+    /* The id of the thread, if any, that stops as RF_DEBUG_GOING_ON and on leaving the agent. */
+    uint64_t pauses;
+    uint64_t going_to, leaver; /* at rf_entries.paused; a thread's id */
+    uint32_t threads;          /* in rf_bulk.threads */
+    uint8_t is_on, tells_output, stops_at_holds;
+};
+
 struct rf_shared {
     struct rf_slots slots;
+    struct rf_debug debug;
     struct rf_request request;
     struct rf_fault fault;
     uint64_t time_limit_ns;

@@ -1,6 +1,7 @@
 #include "agent/dispatch.h"
 
 #include "agent/clock.h"
+#include "agent/debug.h"
 #include "agent/heap.h"
 #include "agent/hold.h"
 #include "agent/identity.h"
@@ -44,6 +45,7 @@ static uint64_t code_for_rip(void)
 /* `resume` is the quick way to the thread's rip, if there is one. */
 static uint64_t carry_on(uint64_t resume)
 {
+    debug_note_going_on();
     sched_preempt();
     if (signals_deliver() || !resume || is_relocated())
         return code_for_rip();
@@ -149,7 +151,7 @@ static uint64_t enter_at_site(uint32_t index)
     return execute_instruction(&site, resume);
 }
 
-uint64_t dispatch_entry(void)
+static uint64_t serve_entry(void)
 {
     uint32_t site = shared.slots.site;
     record_settle();
@@ -166,9 +168,18 @@ uint64_t dispatch_entry(void)
         self->regs.rip += shared.sites[self->site].length;
         hold_passed();
         return carry_on(0);
+    case RF_ENTER_DEBUG:
+        self->regs.rip = shared.slots.target ?: self->regs.rip;
+        debug_stop(RF_DEBUG_ENTERED, 0);
+        return shared.debug.going_to;
     default:
         return enter_at_site(site);
     }
+}
+
+uint64_t dispatch_entry(void)
+{
+    return debug_way_out(serve_entry());
 }
 
 void dispatch_begin(void)
@@ -176,5 +187,5 @@ void dispatch_begin(void)
     if (self->set_tid)
         POKE(self->set_tid, &self->tid);
     self->set_tid = 0;
-    entry_leave(carry_on(0));
+    entry_leave(debug_way_out(carry_on(0)));
 }

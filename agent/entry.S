@@ -17,7 +17,7 @@
     .section .entries, "a"
     .quad 1 /* RF_ABI_VERSION */
     .quad entry_start, entry_enter, entry_lookup, entry_jump
-    .quad gate_end, request_end, sys_copy, copy_failed
+    .quad gate_end, request_end, sys_copy, copy_failed, pause_end
 
     .section .bss.kept, "aw", @nobits
     .balign 16
@@ -121,6 +121,12 @@ function entry_lookup
 /* Where a hooked function goes once the agent has done its work. */
 function entry_return
     ret
+
+/* In: all the target's registers. The daemon sends the thread on from here. */
+function entry_pause
+    int3
+pause_end:
+    ud2
 
 /* void entry_switch(void **save, void *load): changes agent stacks. */
 function entry_switch

@@ -121,3 +121,4 @@ uint64_t fiber_vector_features(void);
 
 _Noreturn void entry_leave(uint64_t to);
 void entry_return(void);
+void entry_pause(void);

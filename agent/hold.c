@@ -1,6 +1,7 @@
 #include "agent/hold.h"
 
 #include "agent/clock.h"
+#include "agent/debug.h"
 #include "agent/probe.h"
 #include "agent/process.h"
 #include "agent/record.h"
@@ -122,12 +123,14 @@ void hold_self(uint32_t index)
         event->access = site->access;
         event->before = site->size;
     }
+    debug_note_hold(RF_DEBUG_HELD, index);
     store_buffer_hide(index);
     sched_note_progress();
     sched_run_others();
     store_buffer_drain(self);
     record_event(RF_EVENT_RELEASED, 0, index);
     self->was_held = true;
+    debug_note_hold(RF_DEBUG_RELEASED, index);
 }
 
 static void stop_at_mark(uint32_t index)

@@ -60,3 +60,4 @@
 #define RF_ENTER_MISS 0xffffffff   /* no relocated code is known for rf_slots.target */
 #define RF_ENTER_FAULT 0xfffffffe  /* the instruction at rf_slots.target raised rf_shared.fault */
 #define RF_ENTER_PASSED 0xfffffffd /* a site's `step` code has run */
+#define RF_ENTER_DEBUG 0xfffffffc  /* at any rf_slots.target; goes on at rf_debug.going_to */

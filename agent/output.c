@@ -22,6 +22,8 @@ bool output_write(int stream, uint64_t address, uint64_t len)
         done += part;
     }
     shared.output_bytes[stream] = written + len;
+    if (shared.debug.tells_output)
+        sys_ask(RF_ASK_OUTPUT, address, len, 0);
     run_trace(mix_bytes(len, (const void *)(address + skipped), MIN(len, TRACED_BYTES)));
     return true;
 }

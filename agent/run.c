@@ -57,7 +57,13 @@ static void describe(const struct fiber *fiber, struct rf_thread *thread)
     *thread = (struct rf_thread){ .regs = fiber->regs,
                                   .id = fiber->id,
                                   .state = fiber->state,
-                                  .real_pid = fiber->process->host->real_pid };
+                                  .real_pid = fiber->process->host->real_pid,
+                                  .pid = fiber->process->pid,
+                                  .tid = fiber->tid,
+                                  .fs_base = fiber->fs_base,
+                                  .regs_at = (uint64_t)&fiber->regs,
+                                  .vectors_at = (uint64_t)fiber->vector_state };
+    __builtin_memcpy(thread->name, fiber->name, sizeof thread->name);
     if (fiber->state != RF_PARKED)
         return;
     thread->wait = fiber->wait;
@@ -73,6 +79,8 @@ static void describe(const struct fiber *fiber, struct rf_thread *thread)
 uint32_t run_describe_threads(bool all)
 {
     uint32_t count = 0;
+    if (shared.debug.is_on)
+        fiber_save_vectors();
     if (self->in_all.list == &fiber_all || fiber_all.len == 0)
         describe(self, &BULK->threads[count++]);
     FIBER_EACH(fiber, &fiber_all, in_all)

@@ -138,7 +138,7 @@ static bool look_at_clock(struct engine *engine, const struct batch *batch,
     return !engine->guest.runner.tracee.pid;
 }
 
-static bool handle(struct engine *engine, const struct batch *batch, enum guest_event event,
+bool engine_attend(struct engine *engine, const struct batch *batch, enum guest_event event,
                    struct error *err)
 {
     struct guest *guest = &engine->guest;
@@ -166,11 +166,20 @@ static bool handle(struct engine *engine, const struct batch *batch, enum guest_
         break;
     case GUEST_TICK:
     case GUEST_BATCH_DONE:
-        return true;
     case GUEST_NOTHING:
+    case GUEST_ASKS_DEBUGGER:
+    case GUEST_TRAPPED:
+    case GUEST_INTERRUPTED:
         break;
     }
-    return guest_resume(guest, err);
+    return true;
+}
+
+static bool handle(struct engine *engine, const struct batch *batch, enum guest_event event,
+                   struct error *err)
+{
+    return event == GUEST_TICK || event == GUEST_BATCH_DONE ||
+           (engine_attend(engine, batch, event, err) && guest_resume(&engine->guest, err));
 }
 
 static bool supervise(struct engine *engine, const struct batch *batch, struct error *err)
@@ -188,7 +197,7 @@ static bool supervise(struct engine *engine, const struct batch *batch, struct e
     return false;
 }
 
-static bool collect_results(struct engine *engine, const struct batch *batch, struct error *err)
+bool engine_collect(struct engine *engine, const struct batch *batch, struct error *err)
 {
     const struct rf_shared *shared = engine->guest.arena.shared;
     engine->finished = shared->finished;
@@ -211,7 +220,7 @@ static bool collect_results(struct engine *engine, const struct batch *batch, st
     return true;
 }
 
-static bool run_batch(struct engine *engine, const struct batch *batch, struct error *err)
+bool engine_begin(struct engine *engine, const struct batch *batch, struct error *err)
 {
     engine->end = BATCH_STOPPED;
     engine->finished = 0;
@@ -219,22 +228,33 @@ static bool run_batch(struct engine *engine, const struct batch *batch, struct e
         return false;
     encode_batch(engine, batch);
     engine->guest.traps = 0;
+    return true;
+}
+
+static bool run_batch(struct engine *engine, const struct batch *batch, struct error *err)
+{
+    if (!engine_begin(engine, batch, err))
+        return false;
     ticker_set(&engine->ticker, true);
     bool supervised = supervise(engine, batch, err);
     ticker_set(&engine->ticker, false);
-    return supervised && collect_results(engine, batch, err);
+    return supervised && engine_collect(engine, batch, err);
 }
 
-bool engine_run(struct engine *engine, const struct batch *batch, struct error *err)
+bool engine_isolate_if_asked(struct engine *engine)
 {
-    if (!run_batch(engine, batch, err))
-        return false;
     if (engine->end != BATCH_STOPPED || engine_last_result(engine)->end != RF_END_UNSUPPORTED ||
         engine->ending.code != RF_NEEDS_OVERLAY)
-        return true;
+        return false;
     /* A run stopped just short of changing a file. */
     atomic_store(engine->subject->writes_files, true);
     engine_discard_process(engine);
     workspace_isolate(&engine->workspace, engine->subject);
-    return run_batch(engine, batch, err);
+    return true;
+}
+
+bool engine_run(struct engine *engine, const struct batch *batch, struct error *err)
+{
+    return run_batch(engine, batch, err) &&
+           (!engine_isolate_if_asked(engine) || run_batch(engine, batch, err));
 }

@@ -67,6 +67,15 @@ void engine_discard_process(struct engine *engine);
 /* Runs at least one of the orders, unless that times out or is cancelled. */
 MUST_USE bool engine_run(struct engine *engine, const struct batch *batch, struct error *err);
 
+/* The parts of engine_run(), for a caller that serves and resumes the guest itself. */
+MUST_USE bool engine_begin(struct engine *engine, const struct batch *batch, struct error *err);
+MUST_USE bool engine_attend(struct engine *engine, const struct batch *batch,
+                            enum guest_event event, struct error *err);
+/* After GUEST_BATCH_DONE. */
+MUST_USE bool engine_collect(struct engine *engine, const struct batch *batch, struct error *err);
+/* True if the batch must be run again, now in an overlay. */
+bool engine_isolate_if_asked(struct engine *engine);
+
 static inline const struct rf_result *engine_last_result(const struct engine *engine)
 {
     return &engine->results[engine->finished - 1];

@@ -15,6 +15,9 @@ struct stage {
     /* With the subject's site ids. */
     struct setting setting;
     struct plan plan;
+    const struct finding *finding;
+    live_looker *look;
+    void *context;
 };
 
 static void stage_close(struct stage *stage)
@@ -93,26 +96,44 @@ static bool look_at_server(struct stage *stage, const struct finding *finding,
     return true;
 }
 
-bool live_replay_run(struct finding *finding, const struct target *target, uint32_t times,
-                     const atomic_bool *stop, struct replay_result *result, struct error *err)
+static bool is_repeated(const struct stage *stage)
 {
-    AUTO(stage_close) struct stage stage = { 0 };
+    const struct failure *failure = &stage->outcome.failure;
+    return is_same(stage->finding, failure) ||
+           replay_is_moved_failure(stage->finding, &stage->subject, failure);
+}
+
+static void on_failure(void *context, const struct live_run *run)
+{
+    const struct stage *stage = context;
+    if (is_repeated(stage))
+        stage->look(stage->context, run);
+}
+
+bool live_replay_look(struct finding *finding, const struct target *target, uint32_t times,
+                      const atomic_bool *stop, live_looker *look, void *context,
+                      struct replay_result *result, struct error *err)
+{
+    AUTO(stage_close) struct stage stage = { .finding = finding, .look = look, .context = context };
     AUTO(finding_free) struct finding todays = { 0 };
-    const struct failure *failure = &stage.outcome.failure;
     *result = (struct replay_result){ .applies = true };
     if (!stage_open(&stage, finding, target, stop, err) ||
         (finding->pace == PACE_SERVED && !look_at_server(&stage, finding, result, err)))
         return false;
     bool is_renewed = false;
-    while (result->tried < times && result->applies) {
-        stage.order.deadline_ns = finding->pace == PACE_SERVED ? os_now_ns() + SERVING_NS : 0;
-        stage.order.explains = result->was_refitted && !is_renewed && finding->pace != PACE_SERIAL;
-        if (!live_engine_try(&stage.engine, &stage.order, &stage.outcome, err))
+    while (result->tried < times && result->applies && !(look && result->reproduced)) {
+        bool renews = result->was_refitted && !is_renewed && finding->pace != PACE_SERIAL;
+        struct live_order order = stage.order;
+        order.deadline_ns = finding->pace == PACE_SERVED ? os_now_ns() + SERVING_NS : 0;
+        order.explains = renews || look;
+        order.on_failure = look ? on_failure : NULL;
+        order.context = &stage;
+        if (!live_engine_try(&stage.engine, &order, &stage.outcome, err))
             return false;
         if (atomic_load(stop))
             break;
-        bool repeats =
-            is_same(finding, failure) || replay_is_moved_failure(finding, &stage.subject, failure);
+        bool repeats = is_repeated(&stage);
+        order.on_failure = NULL;
         if (!repeats && !result->was_refitted &&
             refit_missing_module(&stage.subject, &finding->schedule)) {
             move_plan(&stage, finding, result);
@@ -122,9 +143,8 @@ bool live_replay_run(struct finding *finding, const struct target *target, uint3
         result->reproduced += repeats;
         if (!repeats)
             say_what_happened(&stage, result);
-        else if (stage.order.explains &&
-                 !live_finding_make(&stage.engine, &stage.order, &(struct blocks){ 0 },
-                                    &stage.outcome, &todays, &is_renewed, err))
+        else if (renews && !live_finding_make(&stage.engine, &order, &(struct blocks){ 0 },
+                                              &stage.outcome, &todays, &is_renewed, err))
             return false;
     }
     if (is_renewed)
@@ -132,4 +152,10 @@ bool live_replay_run(struct finding *finding, const struct target *target, uint3
     else if (result->was_refitted)
         replay_adopt_schedule(finding, &stage.subject, &stage.setting, &stage.plan);
     return true;
+}
+
+bool live_replay_run(struct finding *finding, const struct target *target, uint32_t times,
+                     const atomic_bool *stop, struct replay_result *result, struct error *err)
+{
+    return live_replay_look(finding, target, times, stop, NULL, NULL, result, err);
 }

@@ -8,3 +8,12 @@
 MUST_USE bool live_replay_run(struct finding *finding, const struct target *target, uint32_t times,
                               const atomic_bool *stop, struct replay_result *result,
                               struct error *err);
+
+struct live_run;
+typedef void live_looker(void *context, const struct live_run *run);
+
+/* The same, but it ends with the first try that reproduces, and calls `look` there while all
+ * threads are stopped. */
+MUST_USE bool live_replay_look(struct finding *finding, const struct target *target, uint32_t times,
+                               const atomic_bool *stop, live_looker *look, void *context,
+                               struct replay_result *result, struct error *err);

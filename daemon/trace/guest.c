@@ -78,7 +78,7 @@ static bool write_mirror(void *context, remote_addr to, const void *from, size_t
 }
 
 /* All but the stopped process are asleep, waiting for their turn, so their code can change too. */
-static bool flush_patches(struct guest *guest, struct error *err)
+bool guest_flush(struct guest *guest, struct error *err)
 {
     struct code_pages *pages = patcher_pages(guest->patcher);
     bool ok =
@@ -93,14 +93,14 @@ static bool flush_patches(struct guest *guest, struct error *err)
 
 bool guest_resume(struct guest *guest, struct error *err)
 {
-    if (guest->stopped && !flush_patches(guest, err))
+    if (guest->stopped && !guest_flush(guest, err))
         return false;
     if (guest->stopped)
         tracee_resume(&TAKE_PTR(guest->stopped)->tracee);
     return true;
 }
 
-static struct member *find_member(const struct guest *guest, pid_t pid)
+struct member *guest_member(const struct guest *guest, pid_t pid)
 {
     VEC_EACH(member, &guest->others)
         if ((*member)->tracee.pid == pid)
@@ -108,9 +108,16 @@ static struct member *find_member(const struct guest *guest, pid_t pid)
     return guest->runner.tracee.pid == pid ? (struct member *)&guest->runner : NULL;
 }
 
+struct member *guest_member_at(const struct guest *guest, size_t index)
+{
+    if (index == 0)
+        return (struct member *)&guest->runner;
+    return index <= guest->others.len ? guest->others.items[index - 1] : NULL;
+}
+
 const struct tracee *guest_find(const struct guest *guest, pid_t pid)
 {
-    const struct member *member = pid ? find_member(guest, pid) : NULL;
+    const struct member *member = pid ? guest_member(guest, pid) : NULL;
     return member ? &member->tracee : NULL;
 }
 
@@ -127,15 +134,6 @@ static bool report_breakage(const struct rf_request *request, struct error *err)
     }
 }
 
-static bool wait_for(struct tracee *tracee, struct stop *stop, struct error *err)
-{
-    do {
-        if (!tracee_wait(tracee, stop, err))
-            return false;
-    } while (stop->kind == STOP_NONE);
-    return tracee->pid || fail(err, "the program was killed from outside");
-}
-
 bool guest_fork_again(struct guest *guest, struct error *err)
 {
     struct tracee *template = &guest->template.tracee;
@@ -145,14 +143,14 @@ bool guest_fork_again(struct guest *guest, struct error *err)
     struct stop stop;
     do {
         tracee_resume(template);
-        if (!wait_for(template, &stop, err))
+        if (!tracee_await(template, &stop, err))
             return false;
         const struct rf_request request = guest->arena.shared->request;
         if (stop.kind == STOP_SIGNAL && request.ask == RF_ASK_BROKEN)
             return report_breakage(&request, err);
     } while (stop.kind != STOP_FORK);
     member_fork(&guest->runner, &guest->template, stop.number);
-    return wait_for(&guest->runner.tracee, &stop, err);
+    return tracee_await(&guest->runner.tracee, &stop, err);
 }
 
 static bool become_template(struct guest *guest, struct error *err)
@@ -179,6 +177,10 @@ static bool answer(struct guest *guest, enum guest_event *event, struct error *e
         return true;
     case RF_ASK_MARK:
         *event = GUEST_AT_MARK;
+        return true;
+    case RF_ASK_DEBUG:
+    case RF_ASK_OUTPUT:
+        *event = GUEST_ASKS_DEBUGGER;
         return true;
     case RF_ASK_CLIENT:
         *event = GUEST_WANTS_CLIENT;
@@ -224,7 +226,10 @@ static bool on_signal(struct guest *guest, int number, enum guest_event *event, 
         return false;
     if (number == SIGTRAP && regs.rip == arena_agent_entries()->request)
         return answer(guest, event, err);
-    return fault_on_signal(guest, &regs, err);
+    if (number != SIGTRAP || !guest->is_debugged)
+        return fault_on_signal(guest, &regs, err);
+    *event = GUEST_TRAPPED;
+    return true;
 }
 
 static bool join_run(struct guest *guest, struct member *member, struct error *err)
@@ -274,6 +279,7 @@ static bool serve_stop(struct guest *guest, struct stop stop, enum guest_event *
         member_fork(add_member(guest), guest->stopped, stop.number);
         return true;
     case STOP_PAUSED:
+        *event = guest->is_debugged ? GUEST_INTERRUPTED : GUEST_NOTHING;
         return true;
     case STOP_EXITED:
         return fail(err, "the program left racefuzz's control, with status %d", stop.number);
@@ -288,7 +294,7 @@ static bool serve_stop(struct guest *guest, struct stop stop, enum guest_event *
 bool guest_serve(struct guest *guest, enum guest_event *event, struct error *err)
 {
     pid_t pid = guest->others.len ? tracee_next_to_report() : guest->runner.tracee.pid;
-    struct member *member = pid ? find_member(guest, pid) : NULL;
+    struct member *member = pid ? guest_member(guest, pid) : NULL;
     /* A new child may stop before its parent has told of it. All that it will do is wait its turn.
      */
     struct tracee stranger = { .pid = pid };
@@ -315,7 +321,7 @@ bool guest_launch_client(struct guest *guest, const struct spawn *spawn, struct 
         guest->stopped = client->is_started ? asker : client;
         if (client->is_started)
             return true;
-        if (!wait_for(&client->tracee, &stop, err) || !serve_stop(guest, stop, &ignored, err))
+        if (!tracee_await(&client->tracee, &stop, err) || !serve_stop(guest, stop, &ignored, err))
             break;
     }
     return false;

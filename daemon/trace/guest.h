@@ -24,7 +24,8 @@ struct guest {
     struct code_view mirror; /* which all share */
     struct dirty dirty;
     address_list frontier; /* branch targets that no recording run has reached */
-    uint32_t traps;        /* at patches, since the last batch began */
+    bool is_debugged;
+    uint32_t traps; /* at patches, since the last batch began */
 };
 
 /* Why guest_serve() returned. */
@@ -36,6 +37,10 @@ enum guest_event {
     GUEST_AT_MARK,
     GUEST_WANTS_CLIENT,
     GUEST_CANNOT_REWIND, /* `err` says why */
+    /* Only if it is debugged: */
+    GUEST_ASKS_DEBUGGER, /* RF_ASK_DEBUG or RF_ASK_OUTPUT */
+    GUEST_TRAPPED,       /* by SIGTRAP; the program's own are for fault_on_signal() */
+    GUEST_INTERRUPTED,
 };
 
 /* Leaves it as after GUEST_EXECED. The guest must be zeroed or closed. */
@@ -43,6 +48,7 @@ MUST_USE bool guest_launch(struct guest *guest, struct catalog *catalog, const c
                            const struct spawn *spawn, struct error *err);
 void guest_close(struct guest *guest);
 
+MUST_USE bool guest_flush(struct guest *guest, struct error *err);
 /* Writes out the patches and lets the stopped process go on. Call it after every event but a tick.
  */
 MUST_USE bool guest_resume(struct guest *guest, struct error *err);
@@ -54,4 +60,11 @@ void guest_end_run(struct guest *guest, bool runner_too);
 /* Replaces the runner by a fresh fork of the template, stopped. */
 MUST_USE bool guest_fork_again(struct guest *guest, struct error *err);
 /* NULL if it is not one of the guest's. */
+struct member *guest_member(const struct guest *guest, pid_t pid);
 const struct tracee *guest_find(const struct guest *guest, pid_t pid);
+/* The runner, and then the others. NULL past the last. */
+struct member *guest_member_at(const struct guest *guest, size_t index);
+
+#define GUEST_EACH(member_, guest)                      \
+    for (size_t next_ = 0, once_ = 1; once_; once_ = 0) \
+        for (struct member * member_; (member_ = guest_member_at(guest, next_++));)

@@ -129,6 +129,9 @@ static bool place_modules(struct guest *guest, struct member *member, remote_add
                                   .is_tool = path && !guest->only && is_tool(path) };
     if (!module || !place(&placement, module, entry, &program, err))
         return false;
+    member->program = module;
+    member->program_bias = program.start - PAGE_DOWN(image_segment(module->image, 0)->address);
+    member->is_tool = launch->is_tool;
     const struct mapping *mapping = mappings_find(&placement.mappings, loader_base);
     loader = (struct move){ .shift = program.shift };
     if (mapping && (!(module = catalog_open(guest->catalog, mapping->path, err)) ||

@@ -9,6 +9,8 @@ static struct mapping parse_line(char *line)
 {
     struct mapping mapping = { .start = strtoull(line, &line, 16) };
     mapping.end = strtoull(line + 1, &line, 16);
+    mapping.is_readable = line[1] == 'r';
+    mapping.is_shared = line[4] == 's';
     mapping.is_private_writable = line[2] == 'w' && line[4] == 'p';
     mapping.is_shared_writable = line[2] == 'w' && line[4] == 's';
     mapping.is_executable = line[3] == 'x';

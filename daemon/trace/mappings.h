@@ -6,7 +6,7 @@
 
 struct mapping {
     remote_addr start, end;
-    bool is_private_writable, is_shared_writable, is_executable;
+    bool is_readable, is_shared, is_private_writable, is_shared_writable, is_executable;
     uint64_t file_offset;
     const char *path; /* empty if it is anonymous */
 };

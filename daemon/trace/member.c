@@ -22,6 +22,9 @@ void member_fork(struct member *child, const struct member *parent, pid_t pid)
 {
     *child = (struct member){ .tracee.pid = pid,
                               .view.version = parent->view.version,
+                              .program = parent->program,
+                              .program_bias = parent->program_bias,
+                              .is_tool = parent->is_tool,
                               .is_started = true,
                               .is_client = parent->is_client,
                               .is_foreign = parent->is_foreign };

@@ -7,13 +7,15 @@
 struct member {
     struct tracee tracee;
     struct code_view view;
+    const struct module *program;
+    uint64_t program_bias;
     VEC(uint32_t) modules; /* indexes in the space */
     /* The file that its loader has just asked a place for, and will now map. */
     const struct module *loading;
     int loading_fd;
-    bool is_started; /* the agent has moved its modules into place */
-    bool is_client;  /* or a descendant of it */
-    bool is_foreign; /* as in struct rf_launch */
+    bool is_started;          /* the agent has moved its modules into place */
+    bool is_client;           /* or a descendant of it */
+    bool is_foreign, is_tool; /* as in struct rf_launch */
 };
 
 /* Ends the process too. */

@@ -7,6 +7,7 @@
 #define ENTRY_EXCLUSIVE ((uint64_t)1 << 56)
 #define ENTRY_FILE ((uint64_t)1 << 61)
 #define ENTRY_SWAPPED ((uint64_t)1 << 62)
+#define ENTRY_PRESENT ((uint64_t)1 << 63)
 #define ENTRIES_AT_ONCE 1024
 /* Reading an entry for each page of more than this would take longer than a fork. */
 #define MAX_UNSCANNED ((uint64_t)16 << 30)
@@ -50,8 +51,8 @@ bool pagemap_scan(int fd, remote_addr start, remote_addr end, page_runs *present
     return true;
 }
 
-static bool read_entries(int fd, remote_addr start, remote_addr end, page_runs *written,
-                         struct error *err)
+static bool read_entries(int fd, remote_addr start, remote_addr end, uint64_t any_of,
+                         page_runs *written, struct error *err)
 {
     uint64_t entries[ENTRIES_AT_ONCE];
     while (start < end) {
@@ -61,22 +62,34 @@ static bool read_entries(int fd, remote_addr start, remote_addr end, page_runs *
                                      (off_t)(start / RF_PAGE * sizeof *entries))) != (ssize_t)size)
             return fail_errno(err, "reading the program's page map");
         for (size_t i = 0; i < count; i++, start += RF_PAGE)
-            if ((entries[i] & (ENTRY_EXCLUSIVE | ENTRY_SWAPPED)) && !(entries[i] & ENTRY_FILE))
+            if ((entries[i] & (any_of | ENTRY_SWAPPED)) && !(entries[i] & ENTRY_FILE))
                 add_run(written, start, start + RF_PAGE);
     }
+    return true;
+}
+
+static bool find(int fd, remote_addr start, remote_addr end, uint64_t any_of,
+                 uint64_t most_unscanned, page_runs *found, struct error *err)
+{
+    AUTO_VEC page_runs present = { 0 };
+    if (end - start <= (uint64_t)ENTRIES_AT_ONCE * RF_PAGE)
+        return read_entries(fd, start, end, any_of, found, err);
+    if (!pagemap_scan(fd, start, end, &present, err))
+        return end - start <= most_unscanned && read_entries(fd, start, end, any_of, found, err);
+    VEC_EACH(run, &present)
+        if (!read_entries(fd, run->start, run->end, any_of, found, err))
+            return false;
     return true;
 }
 
 bool pagemap_find_written(int fd, remote_addr start, remote_addr end, page_runs *written,
                           struct error *err)
 {
-    AUTO_VEC page_runs present = { 0 };
-    if (end - start <= (uint64_t)ENTRIES_AT_ONCE * RF_PAGE)
-        return read_entries(fd, start, end, written, err);
-    if (!pagemap_scan(fd, start, end, &present, err))
-        return end - start <= MAX_UNSCANNED && read_entries(fd, start, end, written, err);
-    VEC_EACH(run, &present)
-        if (!read_entries(fd, run->start, run->end, written, err))
-            return false;
-    return true;
+    return find(fd, start, end, ENTRY_EXCLUSIVE, MAX_UNSCANNED, written, err);
+}
+
+bool pagemap_find_private(int fd, remote_addr start, remote_addr end, page_runs *found,
+                          struct error *err)
+{
+    return find(fd, start, end, ENTRY_PRESENT, UINT64_MAX, found, err);
 }

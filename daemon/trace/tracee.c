@@ -1,5 +1,6 @@
 #include "daemon/trace/tracee.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/ptrace.h>
@@ -63,6 +64,15 @@ bool tracee_wait(struct tracee *tracee, struct stop *stop, struct error *err)
     return true;
 }
 
+bool tracee_await(struct tracee *tracee, struct stop *stop, struct error *err)
+{
+    do {
+        if (!tracee_wait(tracee, stop, err))
+            return false;
+    } while (stop->kind == STOP_NONE);
+    return tracee->pid || fail(err, "the program was killed from outside");
+}
+
 pid_t tracee_next_to_report(void)
 {
     siginfo_t info = { 0 };
@@ -74,6 +84,23 @@ pid_t tracee_next_to_report(void)
 void tracee_resume(const struct tracee *tracee)
 {
     ptrace(PTRACE_CONT, tracee->pid, NULL, NULL);
+}
+
+void tracee_step(const struct tracee *tracee)
+{
+    ptrace(PTRACE_SINGLESTEP, tracee->pid, NULL, NULL);
+}
+
+void tracee_interrupt(const struct tracee *tracee)
+{
+    ptrace(PTRACE_INTERRUPT, tracee->pid, NULL, NULL);
+}
+
+bool tracee_halt(struct tracee *tracee, struct error *err)
+{
+    struct stop stop;
+    tracee_interrupt(tracee);
+    return tracee_await(tracee, &stop, err);
 }
 
 void tracee_kill(struct tracee *tracee)
@@ -106,6 +133,23 @@ bool tracee_get_signal(const struct tracee *tracee, siginfo_t *info, struct erro
 {
     return ptrace(PTRACE_GETSIGINFO, tracee->pid, NULL, info) == 0 ||
            fail_errno(err, "reading the program's signal");
+}
+
+bool tracee_get_vectors(const struct tracee *tracee, uint8_t *area, size_t *size, struct error *err)
+{
+    struct iovec vector = { memset(area, 0, TRACEE_VECTORS_SIZE), TRACEE_VECTORS_SIZE };
+    if (ptrace(PTRACE_GETREGSET, tracee->pid, NT_X86_XSTATE, &vector) < 0)
+        return fail_errno(err, "reading the program's vector registers");
+    *size = vector.iov_len;
+    return true;
+}
+
+bool tracee_set_vectors(const struct tracee *tracee, const uint8_t *area, size_t size,
+                        struct error *err)
+{
+    struct iovec vector = { (void *)area, size };
+    return ptrace(PTRACE_SETREGSET, tracee->pid, NT_X86_XSTATE, &vector) == 0 ||
+           fail_errno(err, "setting the program's vector registers");
 }
 
 unsigned long long *tracee_register(struct user_regs_struct *regs, unsigned number)

@@ -31,10 +31,18 @@ struct stop {
 
 MUST_USE bool tracee_seize(struct tracee *tracee, pid_t pid, struct error *err);
 MUST_USE bool tracee_wait(struct tracee *tracee, struct stop *stop, struct error *err);
+/* The same, through interruptions. Its end is an error. */
+MUST_USE bool tracee_await(struct tracee *tracee, struct stop *stop, struct error *err);
 /* Waits until one of this thread's children has something for tracee_wait(). 0 if interrupted. */
 pid_t tracee_next_to_report(void);
 /* Any signal that it stopped for is dropped. If it has vanished, the next wait says so. */
 void tracee_resume(const struct tracee *tracee);
+/* The same, for one instruction. */
+void tracee_step(const struct tracee *tracee);
+/* Has it stop as STOP_PAUSED, unless it stops for something else first. */
+void tracee_interrupt(const struct tracee *tracee);
+/* Interrupts one that is asleep, and waits for it to stop. */
+MUST_USE bool tracee_halt(struct tracee *tracee, struct error *err);
 /* Ends and reaps it, if there is one. */
 void tracee_kill(struct tracee *tracee);
 
@@ -43,6 +51,12 @@ MUST_USE bool tracee_get_registers(const struct tracee *tracee, struct user_regs
 MUST_USE bool tracee_set_registers(const struct tracee *tracee, const struct user_regs_struct *regs,
                                    struct error *err);
 MUST_USE bool tracee_get_signal(const struct tracee *tracee, siginfo_t *info, struct error *err);
+/* Room for any XSAVE area. `size` is the kernel's, which it wants back. */
+#define TRACEE_VECTORS_SIZE 16384
+MUST_USE bool tracee_get_vectors(const struct tracee *tracee, uint8_t *area, size_t *size,
+                                 struct error *err);
+MUST_USE bool tracee_set_vectors(const struct tracee *tracee, const uint8_t *area, size_t size,
+                                 struct error *err);
 /* By enum rf_register. */
 unsigned long long *tracee_register(struct user_regs_struct *regs, unsigned number);
 
