@@ -68,7 +68,7 @@ static bool run_for_user(struct job *job, struct error *err)
     plain.interactive = false;
     job->line = (struct progress_line){ .terminal = &plain, .last_seconds = QUIET_SECONDS };
     struct runner_order order = job->order;
-    order.observers[0] = (struct observer){ follow_run, job };
+    order.observers[SAMPLING_OBSERVERS] = (struct observer){ follow_run, job };
     order.tick_ns = PROGRESS_NS;
     order.diverts_output = outputs_take_stdout(job->call->outputs);
     bool ok = run_profiled(job, order, &job->write_up, err);

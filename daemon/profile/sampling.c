@@ -8,7 +8,6 @@
 #include "daemon/profile/timer_sampler.h"
 
 #define DRAINING_NS 20000000
-#define OWN_OBSERVERS 2
 
 struct sampling {
     struct kernel_watch watch;   /* if it has a sampler, */
@@ -78,7 +77,8 @@ static bool summarise(struct sampling *sampling, struct sampling_summary *summar
         return true;
     }
     struct kernel_sampler_counts counts = kernel_sampler_counts(sampling->watch.sampler);
-    *summary = (struct sampling_summary){ "bpf", sampling->watch.rate_hz, .lost = counts.lost };
+    *summary = (struct sampling_summary){ "bpf", sampling->watch.rate_hz, .lost = counts.lost,
+                                          .switches = counts.switches };
     return sampling_cost_measure(sampling->watch.sampler, counts, &summary->cost_ns, err);
 }
 
@@ -86,11 +86,9 @@ bool sampling_run(struct sampling *sampling, struct runner_order order, struct p
                   struct runner_outcome *outcome, struct sampling_summary *summary,
                   struct error *err)
 {
-    assert(!order.observers[RUNNER_MAX_OBSERVERS - OWN_OBSERVERS].notify);
+    assert(!order.observers[0].notify && !order.observers[1].notify);
     sampling->profile = profile;
     sampling->recorder = recorder_new();
-    memmove(order.observers + OWN_OBSERVERS, order.observers,
-            (RUNNER_MAX_OBSERVERS - OWN_OBSERVERS) * sizeof *order.observers);
     order.observers[0] = sampling->timer ? timer_sampler_observer(sampling->timer)
                                          : kernel_watch_observer(&sampling->watch);
     order.observers[1] = (struct observer){ note_modules, sampling->recorder };

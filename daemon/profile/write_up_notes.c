@@ -8,6 +8,8 @@
 #define ENOUGH_SAMPLES 100
 #define SHORTEST_WAIT_NS 10000000
 #define NOTABLE_SHARE 0.2
+#define NOTABLE_OVERHEAD 0.03
+#define BUSY_SWITCHING 20 /* switches for each sample */
 #define NOTE(write_up, ...) VEC_PUSH(&(write_up)->notes, must_format(__VA_ARGS__))
 
 bool write_up_is_empty(const struct write_up *write_up)
@@ -48,6 +50,12 @@ static void note_samples(struct write_up *write_up)
              "samples cover %.0f%% of the processor time, because a thread or process that ends "
              "within one period may get none; raise --rate",
              100 * (double)total->running_ns / used_ns);
+    if (write_up->overhead > NOTABLE_OVERHEAD &&
+        sampling->switches > BUSY_SWITCHING * total->samples && total->samples >= ENOUGH_SAMPLES)
+        NOTE(write_up,
+             "threads left their processors %s times, and recording that is most of the "
+             "overhead; --sampler timer avoids it, but sees no time blocked",
+             text_count(sampling->switches).text);
     if (sampling->lost)
         NOTE(write_up, "%s records were lost, because they came faster than they were read",
              text_count(sampling->lost).text);
