@@ -3,6 +3,7 @@
 #include "daemon/cli/command.h"
 #include "daemon/cli/signals.h"
 #include "daemon/cli/stored_target.h"
+#include "daemon/debug/debug_replay.h"
 #include "daemon/live/live_replay.h"
 #include "daemon/report/exchange.h"
 #include "daemon/report/report.h"
@@ -83,6 +84,25 @@ static void announce(struct terminal *out, const struct finding *finding,
     terminal_flush(out);
 }
 
+static bool replay(const struct invocation *call, struct finding *finding,
+                   const struct target *target, bool is_live, struct replay_result *result,
+                   struct error *err)
+{
+    const struct options *options = call->options;
+    const atomic_bool *stop = signals_catch_stop();
+    struct debug_wishes wishes = { .is_live = is_live,
+                                   .gdb = options->gdb,
+                                   .gdb_arguments = options->gdb_arguments.items,
+                                   .gdb_argument_count = options->gdb_arguments.len,
+                                   .gdb_socket = options->gdb_socket,
+                                   .core = outputs_file(call->outputs, "core"),
+                                   .status = call->status };
+    if (debug_is_wished(&wishes))
+        return debug_replay_run(finding, target, options->times, stop, &wishes, result, err);
+    return (is_live ? live_replay_run : replay_run)(finding, target, options->times, stop, result,
+                                                    err);
+}
+
 static bool carry_out(const struct invocation *call, enum exit_status *status, struct error *err)
 {
     const struct options *options = call->options;
@@ -96,8 +116,7 @@ static bool carry_out(const struct invocation *call, enum exit_status *status, s
         options->engine ? strcmp(options->engine, "live") == 0 : finding.pace != PACE_SERIAL;
     announce(call->status, &finding, &target, is_live);
     struct replay_result result = { 0 };
-    if (!(is_live ? live_replay_run : replay_run)(&finding, &target, options->times,
-                                                  signals_catch_stop(), &result, err))
+    if (!replay(call, &finding, &target, is_live, &result, err))
         return false;
     replay_mask_result(&result, &target);
     if (result.was_refitted && result.applies)
