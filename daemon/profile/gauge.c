@@ -74,7 +74,7 @@ double gauge_end_phase(struct gauge *gauge, enum phase phase, double cpu_ns, dou
         uint64_t count = code.kind ? read_marker(gauge, marker) : marker->count_then;
         reading->marks[i] = (double)(int64_t)(count - marker->count_then);
         marker->count_then = count;
-        marking_ns += phase == PHASE_PLAIN ? reading->marks[i] * code.cost_ns : 0;
+        marking_ns += phase != PHASE_PADDED ? reading->marks[i] * code.cost_ns : 0;
     }
     reading->marks[UNPADDED_MARKER] = gauge->unpadded_samples;
     reading->cpu_ns = fmax(cpu_ns - marking_ns, cpu_ns / 2);
@@ -82,7 +82,7 @@ double gauge_end_phase(struct gauge *gauge, enum phase phase, double cpu_ns, dou
     for (size_t i = 0; i < gauge->functions.len; i++) {
         uint32_t samples = gauge->functions.items[i].samples;
         governor->functions.items[i].time_ns[phase] += samples * each_ns;
-        governor->functions.items[i].samples += phase == PHASE_PLAIN ? samples : 0;
+        governor->functions.items[i].samples += phase != PHASE_PADDED ? samples : 0;
         gauge->functions.items[i].samples = 0;
     }
     governor->cycle_count += phase == PHASE_PLAIN;
@@ -111,10 +111,10 @@ static void find_candidates(const struct gauge *gauge, candidate_list *candidate
     for (size_t i = 0; i < gauge->functions.len; i++) {
         const struct padded *padded = gauge->functions.items[i].padded;
         const double *ns = gauge->governor.functions.items[i].time_ns;
-        all_ns += ns[PHASE_PLAIN] + ns[PHASE_PADDED];
+        double own_ns = ns[PHASE_PADDED] + ns[PHASE_WARMING] + ns[PHASE_PLAIN];
+        all_ns += own_ns;
         if (padded && padded->first_counter && !padded->is_refused && ns[PHASE_PADDED] > 0)
-            VEC_PUSH(candidates,
-                     (struct candidate){ i, .share = ns[PHASE_PLAIN] + ns[PHASE_PADDED] });
+            VEC_PUSH(candidates, (struct candidate){ i, .share = own_ns });
     }
     VEC_EACH(candidate, candidates)
         candidate->share /= all_ns;

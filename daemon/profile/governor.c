@@ -4,9 +4,15 @@
 
 /* The share of the work that is done unpadded falls from the first to the last as the run goes on.
  */
-#define FIRST_PLAIN_SHARE 0.3
-#define LAST_PLAIN_SHARE 0.1
+#define FIRST_PLAIN_SHARE 0.4
+#define LAST_PLAIN_SHARE 0.15
 #define SETTLING_NS 1e9
+#define FIRST_WARMING_NS 1.5e6
+#define LEAST_WARMING_NS 7e6
+#define MOST_WARMING_NS 4e7
+#define WARMINGS_IN_A_RUN 50
+#define PLAIN_PER_WARMING 0.7
+#define WARMING_LOSS 0.05
 #define MEMORY_NS 3e9
 #define PRIOR_NS 1.5e6 /* a function's own evidence weighs against this much of the average */
 #define PRIOR_SAMPLES 40
@@ -15,8 +21,9 @@
 #define MIN_LEVEL 0.005
 #define MAX_LEVEL 1e5
 #define MAX_MAKING_UP 2.5 /* for time that cannot be padded */
-#define FIRST_DOUBT 0.7   /* standard deviations of logarithms */
-#define LEAST_DOUBT 0.08
+#define MANY_NEWCOMERS 0.4
+#define FIRST_DOUBT 0.7 /* standard deviations of logarithms */
+#define LEAST_DOUBT 0.12
 #define CYCLE_DOUBT 0.1
 
 static double clamp(double value, double low, double high)
@@ -48,86 +55,117 @@ struct estimate {
     double mean, variance;
 };
 
-static struct estimate read_marker(const struct governor *governor, size_t marker)
+/* How much slower `phase` was than the plain ones. */
+static struct estimate read_marker(const struct governor *governor, enum phase phase, size_t marker)
 {
-    double marks[PHASES] = { 0 }, ns[PHASES] = { 0 }, count = (double)governor->cycle_count;
-    for (enum phase phase = 0; phase < PHASES; phase++) {
-        ns[phase] = phase_ns(governor, phase);
+    const enum phase sides[] = { PHASE_PLAIN, phase };
+    double marks[2] = { 0 }, ns[2], count = (double)governor->cycle_count;
+    for (size_t side = 0; side < 2; side++) {
+        ns[side] = phase_ns(governor, sides[side]);
         for (size_t i = 0; i < governor->cycle_count; i++)
-            marks[phase] += governor->cycles[i][phase].marks[marker];
-        if (marks[phase] < 1 || ns[phase] <= 0)
+            marks[side] += governor->cycles[i][sides[side]].marks[marker];
+        if (marks[side] < 1 || ns[side] <= 0)
             return (struct estimate){ 0, INFINITY };
     }
     /* What moves both phases of a cycle alike does no harm. */
     double scatter = 0;
     for (size_t i = 0; i < governor->cycle_count; i++) {
-        double excess[PHASES];
-        for (enum phase phase = 0; phase < PHASES; phase++)
-            excess[phase] = governor->cycles[i][phase].marks[marker] / marks[phase] -
-                            governor->cycles[i][phase].cpu_ns / ns[phase];
-        scatter += pow(excess[PHASE_PLAIN] - excess[PHASE_PADDED], 2);
+        double excess[2];
+        for (size_t side = 0; side < 2; side++) {
+            const struct phase_reading *reading = &governor->cycles[i][sides[side]];
+            excess[side] = reading->marks[marker] / marks[side] - reading->cpu_ns / ns[side];
+        }
+        scatter += pow(excess[0] - excess[1], 2);
     }
     return (struct estimate){
-        log(marks[PHASE_PLAIN] / ns[PHASE_PLAIN] * ns[PHASE_PADDED] / marks[PHASE_PADDED]),
-        scatter * count / fmax(count - 1, 1) + pow(CYCLE_DOUBT / count, 2) +
-            1 / marks[PHASE_PLAIN] + 1 / marks[PHASE_PADDED],
+        log(marks[0] / ns[0] * ns[1] / marks[1]),
+        scatter * count / fmax(count - 1, 1) + pow(CYCLE_DOUBT / count, 2) + 1 / marks[0] +
+            1 / marks[1],
     };
 }
 
-/* Markers err together, so several are held to be no surer than the best. */
-static struct estimate read_markers(const struct governor *governor)
+/* Markers err together, so several are held to be no surer than the best, and less sure where they
+ * disagree. */
+static struct estimate read_markers(const struct governor *governor, enum phase phase)
 {
-    double sum = 0, weights = 0, least = INFINITY;
+    double sum = 0, squares = 0, weights = 0, least = INFINITY;
     for (size_t i = 0; i < GOVERNOR_MARKERS; i++) {
-        struct estimate one = read_marker(governor, i);
+        struct estimate one = read_marker(governor, phase, i);
         sum += one.mean / one.variance;
+        squares += one.mean * one.mean / one.variance;
         weights += 1 / one.variance;
         least = fmin(least, one.variance);
     }
-    return (struct estimate){ weights > 0 ? sum / weights : 0, least };
+    if (weights <= 0)
+        return (struct estimate){ 0, INFINITY };
+    double mean = sum / weights;
+    return (struct estimate){ mean, least + (squares / weights - mean * mean) / 2 };
 }
 
-static void account(struct governed *function, const double ns[PHASES], double padded_native_ns,
-                    double fading)
+static struct estimate combine(struct estimate expected, struct estimate seen)
 {
-    double share =
-        ns[PHASE_PLAIN] > 0 ? function->time_ns[PHASE_PLAIN] / ns[PHASE_PLAIN] : function->share;
-    double native_ns = share * padded_native_ns;
-    function->native_ns += function->time_ns[PHASE_PLAIN] + native_ns;
-    function->actual_ns += function->time_ns[PHASE_PLAIN] + function->time_ns[PHASE_PADDED];
+    double trust = expected.variance / (expected.variance + seen.variance);
+    return (struct estimate){ expected.mean + trust * (seen.mean - expected.mean),
+                              expected.variance * (1 - trust) };
+}
+
+/* `native_ns` is what each phase would have taken. */
+static void account(struct governed *function, const double ns[PHASES],
+                    const double native_ns[PHASES], double fading)
+{
+    double unpadded_ns = ns[PHASE_WARMING] + ns[PHASE_PLAIN];
+    double own_ns = function->time_ns[PHASE_WARMING] + function->time_ns[PHASE_PLAIN];
+    double share = unpadded_ns > 0 ? own_ns / unpadded_ns : function->share;
+    for (enum phase phase = 0; phase < PHASES; phase++) {
+        function->native_ns += share * native_ns[phase];
+        function->actual_ns += function->time_ns[phase];
+    }
     function->added_ns *= fading;
     function->exposure_ns *= fading;
     if (function->level > 0) {
-        function->added_ns += function->time_ns[PHASE_PADDED] - native_ns;
-        function->exposure_ns += function->level * native_ns;
+        function->added_ns += function->time_ns[PHASE_PADDED] - share * native_ns[PHASE_PADDED];
+        function->exposure_ns += function->level * share * native_ns[PHASE_PADDED];
     }
     function->share = share;
-    function->time_ns[PHASE_PLAIN] = function->time_ns[PHASE_PADDED] = 0;
+    memset(function->time_ns, 0, sizeof function->time_ns);
+}
+
+bool governor_is_epoch_over(const struct governor *governor)
+{
+    return governor->cycle_count >= MIN(governor->settled_epochs / 2, GOVERNOR_MAX_CYCLES);
 }
 
 void governor_end_epoch(struct governor *governor)
 {
-    double ns[PHASES] = { phase_ns(governor, PHASE_PLAIN), phase_ns(governor, PHASE_PADDED) };
-    if (ns[PHASE_PLAIN] + ns[PHASE_PADDED] <= 0)
-        return;
-    struct estimate seen = read_markers(governor);
-    double expected = log(fmax(governor->expected, 1)), variance = governor->expected_variance;
-    double trust = variance > 0 ? variance / (variance + seen.variance) : 0;
-    double padded_native_ns = ns[PHASE_PADDED] / exp(expected + trust * (seen.mean - expected));
-    double native_ns = ns[PHASE_PLAIN] + padded_native_ns;
-    governor->native_variance += pow(padded_native_ns, 2) * variance * (1 - trust);
-    governor->native_ns += native_ns;
-    governor->measured_ns += isfinite(seen.variance) ? native_ns : 0;
-    governor->padded_native_ns = padded_native_ns;
-    /* How wrong the expectation was tells how far to trust the next. */
-    if (isfinite(seen.variance))
-        governor->expected_variance = (variance + pow(trust * (seen.mean - expected), 2)) / 2;
-    double fading = 1 - native_ns / fmax(fmin(governor->native_ns / 2, MEMORY_NS), native_ns * 1.5);
+    const struct estimate expected[] = {
+        [PHASE_PADDED] = { log(fmax(governor->expected, 1)), governor->expected_variance },
+        [PHASE_WARMING] = { WARMING_LOSS, pow(LEAST_DOUBT, 2) },
+    };
+    double ns[PHASES], native_ns[PHASES];
+    double epoch_ns = native_ns[PHASE_PLAIN] = ns[PHASE_PLAIN] = phase_ns(governor, PHASE_PLAIN);
+    struct estimate seen[PHASE_PLAIN], best[PHASE_PLAIN];
+    for (enum phase phase = 0; phase < PHASE_PLAIN; phase++) {
+        seen[phase] = read_markers(governor, phase);
+        best[phase] = combine(expected[phase], seen[phase]);
+        ns[phase] = phase_ns(governor, phase);
+        epoch_ns += native_ns[phase] = ns[phase] / exp(best[phase].mean);
+    }
+    governor->native_ns += epoch_ns;
+    governor->native_variance += pow(epoch_ns - ns[PHASE_PLAIN], 2) * best[PHASE_PADDED].variance;
+    governor->padded_native_ns = native_ns[PHASE_PADDED];
+    if (isfinite(seen[PHASE_PADDED].variance)) {
+        /* How wrong the expectation was tells how far to trust the next. */
+        double surprise = best[PHASE_PADDED].mean - expected[PHASE_PADDED].mean;
+        governor->expected_variance = governor->expected_variance / 2 + pow(surprise, 2);
+        governor->measured_ns += epoch_ns;
+    }
+    double fading =
+        1 - epoch_ns / fmax(fmin(governor->native_ns / 2, MEMORY_NS), epoch_ns * 1.5 + 1);
     VEC_EACH(function, &governor->functions)
-        account(function, ns, padded_native_ns, fading);
+        account(function, ns, native_ns, fading);
     memset(governor->cycles, 0, sizeof governor->cycles);
     governor->cycle_count = 0;
-    governor->epochs++;
+    governor->settled_epochs++;
 }
 
 static double plain_share(const struct governor *governor)
@@ -145,6 +183,7 @@ static double while_padded(const struct governor *governor, double factor)
 static double debt_ns(const struct governor *governor, double actual_ns)
 {
     double native_ns = governor->native_ns + phase_ns(governor, PHASE_PLAIN) +
+                       phase_ns(governor, PHASE_WARMING) / exp(WARMING_LOSS) +
                        phase_ns(governor, PHASE_PADDED) / fmax(governor->expected, 1);
     return governor->factor * native_ns - actual_ns;
 }
@@ -200,7 +239,8 @@ void governor_plan(struct governor *governor, double actual_ns)
     double whole = 0; /* to be added to the time of the padded functions, as a share of it */
     if (governor->factor > 1) {
         double usual = while_padded(governor, governor->factor) - 1;
-        double paying = clamp(debt_ns(governor, actual_ns) / HORIZON_NS, -usual / 4, usual / 2);
+        double horizon_ns = fmax(HORIZON_NS, governor->native_ns / 4);
+        double paying = clamp(debt_ns(governor, actual_ns) / horizon_ns, -usual / 4, usual);
         whole = (usual + paying) / fmax(averages.share, 1 / MAX_MAKING_UP);
     }
     double expected = 1, newcomers = 0;
@@ -219,6 +259,8 @@ void governor_plan(struct governor *governor, double actual_ns)
         expected += function->share * gain * function->level;
     }
     governor->expected = expected;
+    if (newcomers > MANY_NEWCOMERS)
+        governor->settled_epochs = 1;
     governor->expected_variance =
         fmax(governor->expected_variance, pow(fmax(FIRST_DOUBT * newcomers, LEAST_DOUBT), 2));
 }
@@ -229,13 +271,29 @@ double governor_steady_level(const struct governor *governor, const struct gover
     return wanted > 0 ? wanted / gain_of(function, find_averages(governor), wanted) : 0;
 }
 
-double governor_padded_ns(const struct governor *governor, double actual_ns, double plain_ns)
+/* They begin short, so that the levels are soon right. */
+static double warming_ns(const struct governor *governor, double parallelism)
 {
+    double least_ns = fmin(FIRST_WARMING_NS * governor->settled_epochs, LEAST_WARMING_NS);
+    return clamp(governor->native_ns / WARMINGS_IN_A_RUN, least_ns * parallelism,
+                 MOST_WARMING_NS * parallelism);
+}
+
+double governor_phase_ns(const struct governor *governor, enum phase phase, double actual_ns,
+                         double parallelism)
+{
+    double unpadded_ns = warming_ns(governor, parallelism) * (1 + PLAIN_PER_WARMING);
+    if (phase != PHASE_PADDED)
+        return warming_ns(governor, parallelism) * (phase == PHASE_PLAIN ? PLAIN_PER_WARMING : 1);
+    /* The first for new code is blind: it only finds places for markers. */
+    if (governor->settled_epochs <= 1)
+        return unpadded_ns;
     double share = plain_share(governor);
-    double usual_ns = plain_ns * governor->expected * (1 - share) / share;
+    double usual_ns = unpadded_ns * governor->expected * (1 - share) / share;
     if (governor->factor <= 1)
         return usual_ns;
-    /* Each nanosecond of it pays this much of the debt. */
+    /* The run may end at any time, so half of the next phases' debt is paid ahead. */
+    double due_ns = debt_ns(governor, actual_ns) + (governor->factor - 1) * unpadded_ns / 2;
     double paying = fmax(1 - governor->factor / governor->expected, 0.01);
-    return clamp(debt_ns(governor, actual_ns) / paying, plain_ns / 2, 2 * usual_ns);
+    return clamp(due_ns / paying, unpadded_ns / 8, 1.5 * usual_ns);
 }

@@ -1,5 +1,5 @@
 /* Decides how much padding each function needs, from one run in which padded and plain phases
- * alternate. A padded phase and the plain one after it are a cycle; some cycles with the same
+ * alternate. One of each phase is a cycle; some cycles with the same
  * padding and markers are an epoch. Markers tell how much slower the padded phases are as a whole,
  * and samples how that divides among the functions. It makes no system calls. */
 #pragma once
@@ -8,9 +8,11 @@
 #include <stdint.h>
 
 #define GOVERNOR_MARKERS 9
-#define GOVERNOR_MAX_CYCLES 16
+#define GOVERNOR_MAX_CYCLES 6
 
-enum phase { PHASE_PLAIN, PHASE_PADDED, PHASES };
+/* Once the padding is out, the branch predictor and the caches need some milliseconds to recover.
+ * Only then does the program run at its own speed. */
+enum phase { PHASE_PADDED, PHASE_WARMING, PHASE_PLAIN, PHASES };
 
 struct phase_reading {
     double cpu_ns; /* without what measuring added */
@@ -21,7 +23,7 @@ struct governed {
     double factor;               /* that it should reach; 1 if it is not padded */
     double level;                /* the answer: fillers for each instruction */
     double time_ns[PHASES];      /* in this epoch, by samples */
-    double samples;              /* in plain phases, ever */
+    double samples;              /* with no padding, ever */
     double native_ns, actual_ns; /* so far */
     double share;                /* of the native time, lately */
     /* Fading sums: what padding added, and the native time that it was on times its level. */
@@ -34,7 +36,7 @@ struct governor {
     VEC(struct governed) functions;
     struct phase_reading cycles[GOVERNOR_MAX_CYCLES][PHASES];
     size_t cycle_count;
-    uint32_t epochs;
+    uint32_t settled_epochs;            /* since the program last moved on to much new code */
     double expected, expected_variance; /* the slowdown of padded phases; of its logarithm */
     double native_ns, native_variance;  /* of the epochs that are over */
     double measured_ns;                 /* the part of that which markers have vouched for */
@@ -45,11 +47,13 @@ void governor_free(struct governor *governor);
 /* Returns its index. */
 size_t governor_add(struct governor *governor, double factor);
 
+bool governor_is_epoch_over(const struct governor *governor);
 /* Accounts for the cycles so far, and clears them. */
 void governor_end_epoch(struct governor *governor);
 /* Sets the levels. `actual_ns` is all the time that the run has taken. */
 void governor_plan(struct governor *governor, double actual_ns);
 /* The level that would reach the function's factor with no plain phases. */
 double governor_steady_level(const struct governor *governor, const struct governed *function);
-/* How long the next padded phase should be, if plain ones take `plain_ns`. */
-double governor_padded_ns(const struct governor *governor, double actual_ns, double plain_ns);
+/* The processor time that the next phase should have, with this many threads running. */
+double governor_phase_ns(const struct governor *governor, enum phase phase, double actual_ns,
+                         double parallelism);

@@ -9,9 +9,8 @@
 #include "schedules/base/mix.h"
 
 #define TICK_NS 20000000
-#define PLAIN_NS 2e6
-#define PLAIN_PER_SWITCH 12 /* a plain phase is at least this much longer than switching takes */
-#define LOOK_NS 700000      /* between samples, where they are taken by stopping */
+#define FIRST_PHASE_NS 4e6
+#define LOOK_NS 700000 /* between samples, where they are taken by stopping */
 #define ENOUGH_OF_A_PHASE 0.6
 #define MANY_NEWCOMERS 0.25
 #define INSTRUCTION_NS 0.15 /* a first guess, on the low side */
@@ -32,8 +31,7 @@ struct slowing {
     double wanted_ns; /* of processor time */
     uint32_t stops, looks;
 
-    double parallelism, switch_ns, padded_ns, newcomers;
-    size_t epoch_cycles;
+    double parallelism, padded_ns, newcomers;
 };
 
 static double own_cpu_ns(const struct slowing *slowing)
@@ -90,12 +88,9 @@ static void end_phase(struct slowing *slowing, uint64_t cpu_now_ns)
 static void replan_if_due(struct slowing *slowing, double actual_ns)
 {
     struct gauge *gauge = &slowing->gauge;
-    bool has_moved_on = slowing->newcomers > MANY_NEWCOMERS;
-    if (gauge->governor.cycle_count < slowing->epoch_cycles && !has_moved_on)
+    if (!governor_is_epoch_over(&gauge->governor) && slowing->newcomers <= MANY_NEWCOMERS)
         return;
     gauge_replan(gauge, actual_ns);
-    slowing->epoch_cycles =
-        has_moved_on ? 1 : MIN(slowing->epoch_cycles * 5 / 4 + 1, GOVERNOR_MAX_CYCLES);
     slowing->newcomers = 0;
     if (slowing->order->on_progress)
         slowing->order->on_progress(slowing->order->context,
@@ -108,29 +103,30 @@ static double jitter(struct slowing *slowing, double ns)
     return ns * (0.75 + (double)mix_below(&slowing->random, 1000) / 2000);
 }
 
-static void switch_phase(struct slowing *slowing, uint64_t cpu_now_ns)
+static void show_padding(struct slowing *slowing, bool is_on)
 {
-    struct gauge *gauge = &slowing->gauge;
-    end_phase(slowing, cpu_now_ns);
-    slowing->phase = slowing->phase == PHASE_PLAIN ? PHASE_PADDED : PHASE_PLAIN;
-    double plain_ns = fmax(PLAIN_NS, PLAIN_PER_SWITCH * slowing->switch_ns) * slowing->parallelism;
-    slowing->wanted_ns = jitter(slowing, plain_ns);
-    if (slowing->phase == PHASE_PADDED) {
-        replan_if_due(slowing, (double)cpu_now_ns + own_cpu_ns(slowing));
-        gauge_choose_resting(gauge);
-        double padded_ns = governor_padded_ns(&gauge->governor,
-                                              (double)cpu_now_ns + own_cpu_ns(slowing), plain_ns);
-        /* The first padded phase of new code is blind: it only finds places for markers. */
-        slowing->wanted_ns = slowing->epoch_cycles == 1 ? fmin(padded_ns, 2 * plain_ns) : padded_ns;
-    }
-    double before_ns = own_cpu_ns(slowing);
-    padding_show(gauge->padding, slowing->phase == PHASE_PADDED,
+    padding_show(slowing->gauge.padding, is_on,
                  slowing->halt.held.len == slowing->supervisor->tasks.len);
     VEC_EACH(task, &slowing->halt.held)
         rewriter_settle(rewriter_of(slowing), *task);
-    slowing->switch_ns +=
-        (fmin(own_cpu_ns(slowing) - before_ns, 2 * slowing->switch_ns + 1e5) - slowing->switch_ns) /
-        4;
+}
+
+static void next_phase(struct slowing *slowing, uint64_t cpu_now_ns)
+{
+    struct gauge *gauge = &slowing->gauge;
+    end_phase(slowing, cpu_now_ns);
+    slowing->phase = (slowing->phase + 1) % PHASES;
+    if (slowing->phase == PHASE_PADDED) {
+        replan_if_due(slowing, (double)cpu_now_ns + own_cpu_ns(slowing));
+        gauge_choose_resting(gauge);
+    }
+    if (slowing->phase != PHASE_PLAIN)
+        show_padding(slowing, slowing->phase == PHASE_PADDED);
+    slowing->wanted_ns =
+        governor_phase_ns(&gauge->governor, slowing->phase,
+                          (double)cpu_now_ns + own_cpu_ns(slowing), slowing->parallelism);
+    if (slowing->phase == PHASE_WARMING)
+        slowing->wanted_ns = jitter(slowing, slowing->wanted_ns);
     slowing->began_ns = os_now_ns();
 }
 
@@ -141,7 +137,7 @@ static void on_halted(struct slowing *slowing)
     double had_ns = (double)cpu_now_ns - (double)slowing->cpu_then_ns;
     double wait_ns = (slowing->wanted_ns - had_ns) / slowing->parallelism;
     if (had_ns >= ENOUGH_OF_A_PHASE * slowing->wanted_ns) {
-        switch_phase(slowing, cpu_now_ns);
+        next_phase(slowing, cpu_now_ns);
         wait_ns = slowing->wanted_ns / slowing->parallelism;
     } else if (!slowing->halt.held.len) { /* it sleeps, perhaps for long */
         wait_ns = fmax(wait_ns, fmin((double)(os_now_ns() - slowing->began_ns) / 8, TICK_NS));
@@ -175,7 +171,7 @@ static void on_interrupted(struct slowing *slowing, const struct notice *notice)
         gauge_take_sample(&slowing->gauge, rewriter_program_of(rewriter_of(slowing), notice->task),
                           notice->regs->rip);
     /* One that was late for the last switch may still be in a padded loop. */
-    if (!notice->is_held && slowing->phase == PHASE_PLAIN)
+    if (!notice->is_held && slowing->phase != PHASE_PADDED)
         rewriter_settle(rewriter_of(slowing), notice->task);
 }
 
@@ -238,7 +234,7 @@ static void sum_up(struct slowing *slowing, struct slowing_result *result)
     struct governor *governor = &slowing->gauge.governor;
     uint64_t cpu_ns = MAX(cpu_meter_read(&slowing->meter, NULL), slowing->cpu_then_ns);
     end_phase(slowing, cpu_ns);
-    governor->cycle_count += slowing->phase == PHASE_PADDED;
+    governor->cycle_count += slowing->phase != PHASE_PLAIN;
     governor_end_epoch(governor);
     *result = (struct slowing_result){
         .native_ns = governor->native_ns,
@@ -270,9 +266,9 @@ bool slowing_run(const struct slowing_order *order, struct runner_order run,
                                  .first_gain = order->calibration->filler_ns[order->style.filler] /
                                                INSTRUCTION_NS } },
         .own_cpu_then_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID),
-        .wanted_ns = 2 * PLAIN_NS,
+        .phase = PHASE_PLAIN,
+        .wanted_ns = FIRST_PHASE_NS,
         .parallelism = 1,
-        .epoch_cycles = 1,
     };
     slowing.gauge.padding->counts_blocks = true;
     slowing.gauge.padding->is_on = false;
