@@ -81,6 +81,7 @@ json_t *job_progress_to_json(const struct job_progress *progress)
     json_put(json, "turns", json_count(progress->turns));
     json_put(json, "coverage", json_count(progress->coverage));
     json_put(json, "stalls", json_count(progress->stalls));
+    json_put(json, "tested", json_boolean(progress->is_tested));
     json_put(json, "problem", json_bytes(progress->problem));
     json_put(json, "ending", json_bytes(progress->ending));
     json_put(json, "findings", findings);
@@ -110,6 +111,7 @@ static bool read_progress(const json_t *json, struct job_progress *progress, str
         !json_get_u64(json, "coverage", REQUIRED, &progress->coverage, err) ||
         !json_get_u64(json, "file", REQUIRED, &progress->file, err) ||
         !json_get_u32(json, "stalls", REQUIRED, &progress->stalls, err) ||
+        !json_get_flag(json, "tested", &progress->is_tested, err) ||
         !json_get_bytes(json, "problem", OPTIONAL, &progress->problem, err) ||
         !json_get_bytes(json, "ending", OPTIONAL, &progress->ending, err) ||
         !json_get_list(json, "findings", MAX_FINDINGS, &findings, err) ||

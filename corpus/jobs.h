@@ -20,6 +20,7 @@ struct job_progress {
     uint64_t runs, time_ns, turns;
     uint64_t coverage;      /* the most that one turn has reached */
     uint32_t stalls;        /* turns in a row that were too short for one run */
+    bool is_tested;         /* a whole run has had a second thread or a timer */
     char *problem, *ending; /* why it has to wait, and why it is done; or NULL */
     string_list findings;   /* their ids */
     double staleness;       /* 0 while every turn finds something new; nears 1 while none does */

@@ -197,7 +197,7 @@ bool corpus_merge(struct corpus *corpus, const char *const *paths, size_t count,
         if (!gather(paths[i], corpus, &gathered, err))
             return false;
     AUTO_TRANSACTION struct transaction t = { 0 };
-    uint64_t findings, schedules;
+    uint64_t findings = 0, schedules = 0;
     if (!transaction_begin_write(&t, corpus, err) || !count_rows(&t, &findings, &schedules, err) ||
         !copy_all((struct copying){ .from = &gathered, .to = &t, .is_checked = true }, err) ||
         !sort_findings(&t, err) || !count_rows(&t, &result->findings, &result->schedules, err))

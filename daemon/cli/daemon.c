@@ -41,7 +41,7 @@ static bool carry_out(const struct invocation *call, enum exit_status *status, s
     logbook_write(queue.log, 0, "stopped");
 
     AUTO(overview_free) struct overview overview = { 0 };
-    if (!overview_load(&overview, corpus, options->corpus, err))
+    if (!overview_load(&overview, corpus, options->corpus, 0, err))
         return false;
     /* To a service manager, any other status after its signal would be a failure of the service. */
     *status = atomic_load(queue.stop)            ? STATUS_CLEAN

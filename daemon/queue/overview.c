@@ -41,12 +41,16 @@ static const struct corpus_entry *find_entry(const struct overview *overview, co
 }
 
 bool overview_load(struct overview *overview, struct corpus *corpus, const char *corpus_path,
-                   struct error *err)
+                   uint32_t only, struct error *err)
 {
     overview->corpus_path = corpus_path;
-    if (!corpus_load_jobs(corpus, &overview->jobs, err) ||
+    if (!(only ? corpus_load_job(corpus, only, VEC_PUSH(&overview->jobs, (struct queued_job){ 0 }),
+                                 err)
+               : corpus_load_jobs(corpus, &overview->jobs, err)) ||
         !corpus_list_findings(corpus, &overview->findings, err))
         return false;
+    if (only && !overview->jobs.items[0].number)
+        return fail(err, "corpus %s has no job %u", corpus_path, only);
     VEC_SORT(&overview->findings, compare_ids);
     VEC_EACH(job, &overview->jobs)
         VEC_PUSH(&overview->states, state_of(job, corpus_path));
@@ -101,8 +105,12 @@ static void print_job(struct terminal *out, const struct overview *overview, siz
                   overview->states.items[index], text_count(progress->runs).text,
                   text_seconds((double)progress->time_ns / 1e9).text, progress->findings.len,
                   command ?: "?");
-    if (reason_of(job))
-        terminal_line(out, STYLE_FAINT, "     %s", reason_of(job));
+    const char *reason = reason_of(job);
+    if (reason)
+        terminal_line(out, STYLE_FAINT, "     %s%s",
+                      reason == progress->ending && !progress->is_tested ? "nothing was tested: "
+                                                                         : "",
+                      reason);
     VEC_EACH(id, &progress->findings) {
         const struct corpus_entry *entry = find_entry(overview, *id);
         if (entry)
@@ -138,12 +146,12 @@ static json_t *job_to_json(const struct overview *overview, size_t index)
                                 failure_kind_name(entry->kind), "summary",
                                 json_text(entry->summary), "ignored", entry->ignored_for != NULL));
     }
-    return json_pack("{so ss so so so so sf so sf so}", "job", json_count(job->number), "state",
+    return json_pack("{so ss so so so so sf so sf sb so}", "job", json_count(job->number), "state",
                      overview->states.items[index], "reason", json_text(reason_of(job)), "program",
                      json_text(job->request.target.path), "command", json_text(command), "runs",
                      json_count(progress->runs), "seconds", (double)progress->time_ns / 1e9,
                      "turns", json_count(progress->turns), "weight", share_weight(progress),
-                     "findings", findings);
+                     "tested", progress->is_tested, "findings", findings);
 }
 
 json_t *overview_to_json(const struct overview *overview)
@@ -168,8 +176,7 @@ bool overview_has_finding(const struct overview *overview)
 bool overview_has_untested(const struct overview *overview)
 {
     VEC_EACH(job, &overview->jobs)
-        if (queued_job_is_open(job) &&
-            (job->progress.problem || strcmp(job->progress.ending ?: "", OVERVIEW_UNTESTED) == 0))
+        if (queued_job_is_open(job) && (job->progress.problem || !job->progress.is_tested))
             return true;
     return false;
 }

@@ -6,8 +6,6 @@
 #include "corpus/jobs.h"
 #include "daemon/report/terminal.h"
 
-#define OVERVIEW_UNTESTED "nothing was tested: the program never had a second thread or a timer"
-
 struct overview {
     const char *corpus_path;
     job_list jobs;
@@ -16,9 +14,9 @@ struct overview {
     bool has_daemon;
 };
 
-/* `overview` must be zeroed, and freed whatever the result. */
+/* Of the job `only`, or with 0 of all. `overview` must be zeroed, and freed whatever the result. */
 MUST_USE bool overview_load(struct overview *overview, struct corpus *corpus,
-                            const char *corpus_path, struct error *err);
+                            const char *corpus_path, uint32_t only, struct error *err);
 void overview_free(struct overview *overview);
 void overview_print(struct terminal *out, const struct overview *overview);
 json_t *overview_to_json(const struct overview *overview);

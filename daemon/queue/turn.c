@@ -160,7 +160,7 @@ static const char *ending_of(const struct turn *turn, uint64_t time_ns,
         return "it has a finding";
     if (result->runs && result->threads == 1 && !result->concurrent && !result->has_served &&
         !atomic_load(turn->order->stop))
-        return OVERVIEW_UNTESTED;
+        return "the program never had a second thread or a timer";
     if (request->runs && turn->runs_before + result->runs >= request->runs)
         return "it has made its runs";
     if (request->time_ns && time_ns >= request->time_ns)
@@ -200,6 +200,7 @@ static void settle_accounts(struct turn *turn, const struct campaign_progress *r
     uint64_t coverage = result->pairs + result->pairs_reversed + result->blocks;
     share_end_turn(progress, turn->has_new_finding || coverage > progress->coverage);
     progress->coverage = MAX(progress->coverage, coverage);
+    progress->is_tested |= result->concurrent || turn->has_new_finding;
     if (result->concurrent || result->has_served)
         progress->stalls = 0;
     else if (!atomic_load(turn->order->stop))
@@ -259,9 +260,9 @@ enum turn_end turn_take(const struct turn_order *order)
         return TURN_FAILED;
     }
     if (job.progress.ending && (!was_done || turn.is_new_build))
-        logbook_write(order->log, job.number, "done after %s run%s: %s",
+        logbook_write(order->log, job.number, "done after %s run%s%s: %s",
                       text_count(job.progress.runs).text, text_plural(job.progress.runs),
-                      job.progress.ending);
+                      job.progress.is_tested ? "" : ", with nothing tested", job.progress.ending);
     return worked ? TURN_DONE : TURN_FAILED;
 }
 

@@ -8,6 +8,7 @@ import shutil
 import sqlite3
 import subprocess
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +19,7 @@ import racefuzz
 
 # A search stores its finding within the first of these, and its first checkpoints within the second.
 LIFETIMES_SECONDS = (0.6, 2.5)
-MID_WRITE_SHARE = 0.5
+LONGEST_WAIT_SECONDS = 3
 LAST_TRIES = 20
 ANNOUNCEMENT = re.compile(r"(?:^|found )assert ([0-9a-f]{8}):", re.MULTILINE)
 
@@ -39,16 +40,19 @@ def _query(corpus: Path, sql: str) -> list[object]:
 
 
 def _kill(words: process.Command, corpus: Path, chance: random.Random) -> str:
-    """Returns all that it printed. Writes are brief, so some kills wait for one to begin."""
-    journal = Path(f"{corpus}-journal")
-    with subprocess.Popen([racefuzz.PROGRAM, *words], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
-                          cwd=corpus.parent) as victim:
+    """Returns all that it printed. The moments that matter most are brief, so some kills go on to wait for one."""
+    journal, output = Path(f"{corpus}-journal"), corpus.with_suffix(".out")
+    moments: list[Callable[[], object]] = [lambda: True, journal.exists,
+                                           lambda: ANNOUNCEMENT.search(output.read_text())]
+    is_time = chance.choice(moments)
+    with open(output, "w") as file, subprocess.Popen([racefuzz.PROGRAM, *words], stdout=file, stderr=file,
+                                                     cwd=corpus.parent) as victim:
         time.sleep(chance.uniform(0, chance.choice(LIFETIMES_SECONDS)))
-        deadline = time.monotonic() + (max(LIFETIMES_SECONDS) if chance.random() < MID_WRITE_SHARE else 0)
-        while time.monotonic() < deadline and not journal.exists():
-            time.sleep(0.0002)
+        deadline = time.monotonic() + LONGEST_WAIT_SECONDS
+        while time.monotonic() < deadline and not is_time():
+            time.sleep(0.0005)
         victim.kill()
-        return victim.communicate()[0]
+    return output.read_text()
 
 
 def _runs_so_far(corpus: Path, program: str = "%") -> int:
@@ -92,9 +96,9 @@ def _torment(verb: str, scratch: Path, kills: int, chance: random.Random) -> tup
 
 
 def measure(scratch: Path, kills: int, seed: int) -> bool:
-    markdown.section("Kills", f"SIGKILL at random moments, seed {seed}; half of the kills then wait for a write to "
-                              "begin. After each, the corpus is listed and checked, and its count of runs compared "
-                              "with the one before.")
+    markdown.section("Kills", f"SIGKILL after a random time, seed {seed}; a third of the kills then wait for a write "
+                              "to begin, and a third for a finding to be announced. After each, the corpus is listed "
+                              "and checked, and its count of runs compared with the one before.")
     markdown.header("command", "kills", "in mid-write", "findings announced", "lost", "damaged", "progress set back",
                     "resumed")
     is_sound, chance = True, random.Random(seed)

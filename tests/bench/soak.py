@@ -84,10 +84,11 @@ def _print_jobs(corpus: Path) -> None:
                      str(len(job["findings"])))
 
 
-def measure(scratch: Path, seconds: float) -> None:
-    markdown.section("Daemon", f"`daemon -j 1` for {seconds:g} s over ten jobs. Every {REBUILD_SECONDS} s one program "
-                               "is rebuilt, and the one that deletes itself is put back. Each row has the highest of "
-                               "its samples; `all` includes the turns and their targets.")
+def measure(scratch: Path, seconds: float, slice_seconds: float) -> None:
+    markdown.section("Daemon", f"`daemon -j 1 --slice {slice_seconds:g}` for {seconds:g} s over ten jobs. Every "
+                               f"{REBUILD_SECONDS} s one program is rebuilt, and the one that deletes itself is put "
+                               "back. Each row has the highest of its samples; `all` includes the turns and their "
+                               "targets.")
     corpus, temporary, unruly, log = (scratch / name for name in ("soak.db", "tmp", "unruly", "log"))
     temporary.mkdir()
     process.must_run(["cc", "-O2", "-g", "-pthread", "-D_GNU_SOURCE", "-o", unruly, UNRULY], 120)
@@ -104,8 +105,9 @@ def measure(scratch: Path, seconds: float) -> None:
         _submit_ten(scratch, corpus, unruly, doomed, rebuilt)
         markdown.header("until s", "daemon KiB", "daemon descriptors", "all KiB", "all descriptors", "corpus KiB",
                         "scratch files", "log lines")
-        with subprocess.Popen([racefuzz.PROGRAM, "daemon", "-j", "1", "--corpus", corpus], stderr=output,
-                              env={**os.environ, "TMPDIR": str(temporary)}, start_new_session=True) as daemon:
+        command: process.Command = [racefuzz.PROGRAM, "daemon", "-j", "1", "--slice", str(slice_seconds),
+                                    "--corpus", corpus]
+        with subprocess.Popen(command, stderr=output, env={**os.environ, "TMPDIR": str(temporary)}) as daemon:
             try:
                 began, builds = time.monotonic(), 0
                 for part in range(1, PARTS + 1):

@@ -59,10 +59,13 @@ class Daemon(support.RacefuzzTest):
         self.assertEqual([(job["state"], len(job["findings"])) for job in jobs],
                          [("waiting", 0), ("waiting", 0), ("done", 0), ("done", 0), ("done", 1), ("done", 2),
                           ("done", 0)], outcome)
-        for job, reason in zip(jobs, ["No such file", "plain runs", "its runs", "nothing was tested", "a finding",
+        for job, reason in zip(jobs, ["No such file", "plain runs", "its runs", "second thread", "a finding",
                                       "its runs", "its time"]):
             self.assertIn(reason, job["reason"])
+        self.assertEqual([job["tested"] for job in jobs[2:]], [True, False, True, True, True])
         self.assertEqual(jobs[5]["runs"], 100)
+        self.assertEqual(self.jobs(6), [jobs[5]])
+        self.assert_one_line(self.racefuzz("status", 8, expect=ERROR), "has no job 8")
         self.assertEqual(outcome.err.count("fails on plain runs"), 1, outcome)
         self.assertRegex(outcome.err, r"\A(\d{4}-\d\d-\d\dT[\d:]{8}Z [ -~]+\n)+\Z")
         self.assert_replays(jobs[4]["findings"][0])
