@@ -9,6 +9,8 @@
 /* Lower is nearer. Between builds, the distance grows with how differently the lines lie. */
 enum { SAME_ID, SAME_PLACE, ALIKE };
 #define UNRELATED UINT64_MAX
+/* Minimising has failed, so the few holds that are explained say nothing of the race. */
+#define TANGLED_SLOWDOWNS 100
 
 static const struct frame *failing_frame(const struct finding *finding)
 {
@@ -47,7 +49,8 @@ static bool is_same_race(const struct finding *stored, const struct finding *fou
                     hash_function(&b->held) + hash_function(&b->overtaken_by) ||
                 (location_of(a) && location_of(b) && strcmp(location_of(a), location_of(b)) == 0))
                 return true;
-    return (!stored->slowdowns.len || !found->slowdowns.len) &&
+    bool is_tangled = found->schedule.plan.slowdowns.len >= TANGLED_SLOWDOWNS;
+    return (!stored->slowdowns.len || !found->slowdowns.len || is_tangled) &&
            have_same_arguments(&stored->target, &found->target);
 }
 

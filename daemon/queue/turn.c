@@ -256,7 +256,8 @@ enum turn_end turn_take(const struct turn_order *order)
     bool worked = work_on_job(&turn, &err);
     set_problem(order, &job.progress, worked ? NULL : err.text);
     if (!save_progress(&turn, &err)) {
-        logbook_write(order->log, job.number, "%s", err.text);
+        if (worked)
+            logbook_write(order->log, job.number, "%s", err.text);
         return TURN_FAILED;
     }
     if (job.progress.ending && (!was_done || turn.is_new_build))

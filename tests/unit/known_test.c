@@ -48,6 +48,12 @@ static void another_hold_in_the_same_race_is_the_same_bug(void **state)
     struct finding other_race = crash_at(NEW_ID, "aa", 21, 27);
     rename_function(&other_race.slowdowns.items[0].overtaken_by, "kv_expire");
     assert_taken_for(other_race, NEW_ID);
+
+    struct finding not_minimised = sample_finding(NEW_ID, "aa", 500);
+    not_minimised.signature = 2 * (uint64_t)27;
+    VEC_EACH(slowdown, &not_minimised.slowdowns)
+        rename_function(&slowdown->overtaken_by, "kv_count");
+    assert_taken_for(not_minimised, "11111111");
 }
 
 static void another_line_is_another_bug_until_the_code_changes(void **state)
