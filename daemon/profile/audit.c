@@ -16,13 +16,14 @@
 #define LEVEL_PER_FACTOR 3 /* a first guess: a NOP is about a third of a usual instruction */
 #define LEVEL_PROBES 3
 #define LEVEL_DAMPING 0.75
-#define LEVEL_TOLERANCE 0.2
+#define LEVEL_TOLERANCE 0.3
 #define LARGEST_LEVEL_STEP 8.0
 
 /* The program as it is, or with one function padded, and what the profiler made of it. */
 struct version {
     const struct hotspot *function; /* NULL for the plain one */
     site_list parts;
+    struct padding_style style;
     double factor, level;
     double best_ns, second_ns;
     struct profile profile;
@@ -32,7 +33,6 @@ struct version {
 struct auditor {
     const struct audit_order *order;
     struct audit *audit;
-    struct padding_style style;
     unsigned runs;
     const char *doing;
     struct version survey;
@@ -98,7 +98,7 @@ static bool run_version(struct auditor *auditor, struct version *version, enum w
     run.tick_ns = PROGRESS_NS;
     struct padding *padding = NULL;
     if (version->function) {
-        padding = padding_new(auditor->style);
+        padding = padding_new(version->style);
         VEC_EACH(part, &version->parts)
             padding_add(padding, *part, version->level);
         run.observers[RUNNER_MAX_OBSERVERS - 1] = padding_observer(padding);
@@ -208,6 +208,10 @@ static bool find_level(struct auditor *auditor, struct version *version, struct 
 {
     const struct version *survey = &auditor->survey;
     double wanted_ns = own_ns(auditor, version) * (version->factor - 1), used_ns;
+    struct calibration calibration;
+    if (!calibration_get(&calibration, err))
+        return false;
+    version->style = calibration.ranking[0].style;
     version->level = LEVEL_PER_FACTOR * (version->factor - 1);
     for (int i = 0; i < LEVEL_PROBES; i++) {
         if (!run_version(auditor, version, BY_NOBODY, &used_ns, err))
@@ -227,7 +231,8 @@ static bool profile_versions(struct auditor *auditor, struct error *err)
     for (uint64_t round = 0; round < auditor->order->runs; round++) {
         VEC_EACH(version, &auditor->versions) {
             double used_ns;
-            if (!run_version(auditor, version, BY_AUDITED, &used_ns, err))
+            if ((version->function && !round && !find_level(auditor, version, err)) ||
+                !run_version(auditor, version, BY_AUDITED, &used_ns, err))
                 return false;
             version->second_ns =
                 round ? MIN(version->second_ns, MAX(version->best_ns, used_ns)) : INFINITY;
@@ -299,12 +304,6 @@ static bool conclude(const struct auditor *auditor, struct audit *audit, struct 
 bool audit_run(const struct audit_order *order, struct audit *audit, struct error *err)
 {
     AUTO(auditor_cleanup) struct auditor auditor = { order, .audit = audit };
-    struct calibration calibration;
-    if (!choose_functions(&auditor, err) || !calibration_get(&calibration, err))
-        return false;
-    auditor.style = calibration.ranking[0].style;
-    for (size_t i = 1; i < auditor.versions.len; i++)
-        if (!find_level(&auditor, &auditor.versions.items[i], err))
-            return false;
-    return profile_versions(&auditor, err) && conclude(&auditor, audit, err);
+    return choose_functions(&auditor, err) && profile_versions(&auditor, err) &&
+           conclude(&auditor, audit, err);
 }

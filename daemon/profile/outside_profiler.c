@@ -42,8 +42,11 @@ char *outside_profiler_perf(uint64_t rate_hz)
 
 static void outsider_cleanup(struct outsider *outsider)
 {
-    if (outsider->folder)
-        folder_remove(AT_FDCWD, outsider->folder);
+    AUTO_CLOSE int fd = outsider->folder ? open(outsider->folder, FOLDER_FLAGS) : -1;
+    if (fd >= 0) {
+        folder_empty(fd);
+        rmdir(outsider->folder);
+    }
     free(outsider->folder);
     free(outsider->samples_path);
     VEC_EACH(code, &outsider->codes)

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "daemon/profile/intrusion.h"
 #include "daemon/profile/kernel_watch.h"
 #include "daemon/profile/recorder.h"
 #include "daemon/profile/sampling_cost.h"
@@ -12,8 +13,9 @@
 struct sampling {
     struct kernel_watch watch;   /* if it has a sampler, */
     struct timer_sampler *timer; /* this is NULL */
-    struct recorder *recorder;   /* these two during a run */
+    struct recorder *recorder;   /* these three during a run */
     struct profile *profile;
+    uint64_t stops;
 };
 
 static void on_kernel_sample(void *context, struct live_code *code, const struct rf_sample *sample)
@@ -24,6 +26,7 @@ static void on_kernel_sample(void *context, struct live_code *code, const struct
 
 static void on_timer_sample(void *context, const struct task *task, const struct rf_sample *sample)
 {
+    ((struct sampling *)context)->stops++;
     on_kernel_sample(context, task->process->code, sample);
 }
 
@@ -73,6 +76,8 @@ static bool summarise(struct sampling *sampling, struct sampling_summary *summar
             .sampler = "timer",
             .rate_hz = timer_sampler_rate_hz(sampling->timer),
             .missed_threads = timer_sampler_missed_threads(sampling->timer),
+            .cost_ns =
+                sampling->stops ? (uint64_t)((double)sampling->stops * intrusion_of_stop_ns()) : 0,
         };
         return true;
     }
@@ -88,6 +93,7 @@ bool sampling_run(struct sampling *sampling, struct runner_order order, struct p
 {
     assert(!order.observers[0].notify && !order.observers[1].notify);
     sampling->profile = profile;
+    sampling->stops = 0;
     sampling->recorder = recorder_new();
     order.observers[0] = sampling->timer ? timer_sampler_observer(sampling->timer)
                                          : kernel_watch_observer(&sampling->watch);

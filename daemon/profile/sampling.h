@@ -16,7 +16,7 @@ struct sampling_summary {
     uint64_t lost; /* samples that found no room */
     uint64_t switches;
     uint64_t missed_threads; /* that have no samples at all */
-    uint64_t cost_ns;        /* what the BPF program and its events took from the threads */
+    uint64_t cost_ns;        /* processor time that the threads lost to it */
 };
 
 /* `sampler` is "bpf", "timer", or NULL for the first that is allowed. `rate_hz` may be 0. */

@@ -6,7 +6,7 @@ import support
 from profiling import ProfilingTest
 from support import CLEAN, ERROR
 
-ROUNDS = 10000
+ROUNDS = 12000
 HONEST, SKEWED = 75, 55
 
 
