@@ -4,10 +4,11 @@
 #include "agent/sample.h"
 
 enum rf_bpf_event {
-    RF_BPF_TICK,      /* of the CPU clock */
-    RF_BPF_SLEEPS,    /* it leaves the processor; the sample is where it will wait */
-    RF_BPF_PREEMPTED, /* it leaves the processor but could go on; no registers or stack */
-    RF_BPF_TRACED,    /* it stops for the supervisor; the same */
+    RF_BPF_TICK,       /* of the CPU clock */
+    RF_BPF_EARLY_TICK, /* the only one of a second clock, within a new thread's first period */
+    RF_BPF_SLEEPS,     /* it leaves the processor; the sample is where it will wait */
+    RF_BPF_PREEMPTED,  /* it leaves the processor but could go on; no registers or stack */
+    RF_BPF_TRACED,     /* it stops for the supervisor; the same */
 };
 
 /* In the ring, this comes before each struct rf_sample. */

@@ -1,4 +1,4 @@
-/* Records a thread at each tick of its CPU clock, and whenever it leaves the processor. Both
+/* Records a thread at each tick of its CPU clock, and whenever it leaves the processor. The
  * programs hang on perf events that belong to the target's threads and that their children inherit,
  * so the kernel runs them for no other process. They keep no state: the daemon pairs the records.
  */
@@ -118,7 +118,7 @@ static __always_inline void record(enum rf_bpf_event event, enum rf_sample_kind 
     sample->pid = id_for_daemon(task->group_leader);
     sample->kind = kind;
     sample->stack_bytes = 0;
-    if (event == RF_BPF_TICK || event == RF_BPF_SLEEPS)
+    if (event != RF_BPF_PREEMPTED && event != RF_BPF_TRACED)
         describe_user_mode(sample, task);
     uint64_t stack_bytes = sample->stack_bytes;
     barrier_var(stack_bytes);
@@ -128,12 +128,23 @@ static __always_inline void record(enum rf_bpf_event event, enum rf_sample_kind 
         __sync_fetch_and_add(&shared.lost, 1);
 }
 
-/* Each returns 0, so that the kernel makes no perf record of its own. */
+static enum rf_sample_kind kind_of_tick(const struct bpf_perf_event_data *context)
+{
+    return (context->regs.cs & USER_MODE) == USER_MODE ? RF_SAMPLE_RUNNING : RF_SAMPLE_IN_KERNEL;
+}
+
+/* Returning 0 spares the kernel its own handling of the event. */
 SEC("perf_event") int on_tick(struct bpf_perf_event_data *context)
 {
-    bool in_user_mode = (context->regs.cs & USER_MODE) == USER_MODE;
-    record(RF_BPF_TICK, in_user_mode ? RF_SAMPLE_RUNNING : RF_SAMPLE_IN_KERNEL);
+    record(RF_BPF_TICK, kind_of_tick(context));
     return 0;
+}
+
+/* That handling is what stops this clock. */
+SEC("perf_event") int on_early_tick(struct bpf_perf_event_data *context)
+{
+    record(RF_BPF_EARLY_TICK, kind_of_tick(context));
+    return 1;
 }
 
 SEC("perf_event") int on_switch(struct bpf_perf_event_data *context)

@@ -11,9 +11,11 @@
 #include "daemon/os.h"
 #include "schedules/base/map.h"
 #include "schedules/base/memory.h"
+#include "schedules/base/mix.h"
 
 /* Holds 60 ms of the deepest stacks at 1 kHz, and seconds of usual ones. */
 #define RING_BYTES_PER_PROCESSOR (4U << 20)
+#define MAX_EARLY_CLOCKS 256 /* well within the usual limit on descriptors */
 #define MAX_RING_BYTES (64U << 20)
 
 extern const char bpf_image[], bpf_image_end[];
@@ -32,6 +34,12 @@ struct absence {
     sample_bytes sample;
 };
 
+struct thread {
+    struct absence absence;
+    int early_clock;     /* a descriptor until it has gone off, or 0 */
+    bool had_early_tick; /* and no other since */
+};
+
 struct kernel_sampler {
     struct bpf_object *object;
     struct ring_buffer *ring;
@@ -41,8 +49,10 @@ struct kernel_sampler {
     uint64_t period_ns;
     struct sample_sink sink;
     sample_bytes tick;
-    struct map absences; /* by thread */
-    size_t ended;        /* about how many of them are 0 */
+    struct map threads; /* by thread */
+    uint32_t early_clocks;
+    uint64_t random;
+    size_t ended; /* about how many of them are 0 */
     struct kernel_sampler_counts counts;
 };
 
@@ -82,18 +92,40 @@ static void end_absence(struct kernel_sampler *sampler, struct absence *absence)
         sampler->sink.take(sampler->sink.context, &queued);
 }
 
-static struct absence *absence_of(struct kernel_sampler *sampler, uint32_t thread)
+static struct thread *thread_of(struct kernel_sampler *sampler, uint32_t tid)
 {
-    uint64_t *slot = map_slot(&sampler->absences, thread);
+    uint64_t *slot = map_slot(&sampler->threads, tid);
     if (!*slot)
-        *slot = (uintptr_t)must_alloc(1, sizeof(struct absence));
-    return (struct absence *)(uintptr_t)*slot;
+        *slot = (uintptr_t)must_alloc(1, sizeof(struct thread));
+    return (struct thread *)(uintptr_t)*slot;
 }
 
 static struct rf_sample *copy_sample(sample_bytes *to, const struct rf_sample *from, size_t size)
 {
     VEC_RESERVE(to, size);
     return memcpy(to->items, from, size);
+}
+
+static void close_early_clock(struct kernel_sampler *sampler, struct thread *thread)
+{
+    if (!thread->early_clock)
+        return;
+    close(thread->early_clock);
+    thread->early_clock = 0;
+    sampler->early_clocks--;
+}
+
+/* An early tick stands for the whole first period, so the one that ends that period stands only for
+ * the half that follows it. */
+static void take_tick(struct kernel_sampler *sampler, struct thread *thread,
+                      struct rf_sample *sample, bool is_early)
+{
+    sample->weight_ns = sampler->period_ns / (thread->had_early_tick ? 2 : 1);
+    thread->had_early_tick = is_early;
+    if (is_early)
+        close_early_clock(sampler, thread);
+    sampler->counts.ticks++;
+    sampler->sink.take(sampler->sink.context, sample);
 }
 
 static int on_record(void *context, void *data, size_t size)
@@ -104,14 +136,13 @@ static int on_record(void *context, void *data, size_t size)
     /* A thread loses its id as it is reaped, which may be before its last instruction. */
     if (!recorded->tid || !sampler->sink.take)
         return 0;
-    struct absence *absence = absence_of(sampler, recorded->tid);
+    struct thread *thread = thread_of(sampler, recorded->tid);
+    struct absence *absence = &thread->absence;
     if (absence->is_open)
         narrow_absence(absence, header, recorded->time_ns);
-    if (header->event == RF_BPF_TICK) {
-        struct rf_sample *sample = copy_sample(&sampler->tick, recorded, size - sizeof *header);
-        sample->weight_ns = sampler->period_ns;
-        sampler->counts.ticks++;
-        sampler->sink.take(sampler->sink.context, sample);
+    if (header->event == RF_BPF_TICK || header->event == RF_BPF_EARLY_TICK) {
+        take_tick(sampler, thread, copy_sample(&sampler->tick, recorded, size - sizeof *header),
+                  header->event == RF_BPF_EARLY_TICK);
         return 0;
     }
     if (absence->is_open)
@@ -127,35 +158,37 @@ void kernel_sampler_drain(struct kernel_sampler *sampler)
     ring_buffer__consume(sampler->ring);
 }
 
-static void forget_thread(struct kernel_sampler *sampler, struct absence *absence)
+static void forget_thread(struct kernel_sampler *sampler, struct thread *thread)
 {
-    if (!absence)
+    if (!thread)
         return;
+    struct absence *absence = &thread->absence;
+    close_early_clock(sampler, thread);
     if (absence->is_open && absence->away_ns == UINT64_MAX)
         narrow_absence(absence, &absence->header, os_now_ns());
     if (absence->is_open)
         end_absence(sampler, absence);
     VEC_FREE(&absence->sample);
-    free(absence);
+    free(thread);
 }
 
 static void drop_ended_threads(struct kernel_sampler *sampler)
 {
-    AUTO(map_free) struct map old = sampler->absences;
-    sampler->absences = (struct map){ 0 };
+    AUTO(map_free) struct map old = sampler->threads;
+    sampler->threads = (struct map){ 0 };
     sampler->ended = 0;
     MAP_EACH(entry, &old)
         if (entry->value)
-            *map_slot(&sampler->absences, entry->key) = entry->value;
+            *map_slot(&sampler->threads, entry->key) = entry->value;
 }
 
 void kernel_sampler_end_thread(struct kernel_sampler *sampler, pid_t thread)
 {
     kernel_sampler_drain(sampler);
-    uint64_t *slot = map_slot(&sampler->absences, (uint32_t)thread);
-    forget_thread(sampler, (struct absence *)(uintptr_t)*slot);
+    uint64_t *slot = map_slot(&sampler->threads, (uint32_t)thread);
+    forget_thread(sampler, (struct thread *)(uintptr_t)*slot);
     *slot = 0;
-    if (++sampler->ended > sampler->absences.len / 2)
+    if (++sampler->ended > sampler->threads.len / 2)
         drop_ended_threads(sampler);
 }
 
@@ -171,30 +204,33 @@ void kernel_sampler_detach(struct kernel_sampler *sampler)
 {
     close_events(sampler->events);
     kernel_sampler_drain(sampler);
-    MAP_EACH(entry, &sampler->absences)
-        forget_thread(sampler, (struct absence *)(uintptr_t)entry->value);
-    map_clear(&sampler->absences);
+    MAP_EACH(entry, &sampler->threads)
+        forget_thread(sampler, (struct thread *)(uintptr_t)entry->value);
+    map_clear(&sampler->threads);
     sampler->sink = (struct sample_sink){ 0 };
 }
 
-static bool open_events(int *events, pid_t thread, uint64_t period_ns, bool inherit,
-                        struct error *err)
+/* Disabled. With a period of 0 it only counts. */
+static int open_event(int kind, pid_t thread, uint64_t period, bool inherit, struct error *err)
 {
-    for (int i = 0; i < EVENTS; i++) {
-        struct perf_event_attr attributes = {
-            .size = sizeof attributes,
-            .type = PERF_TYPE_SOFTWARE,
-            .config = i == CLOCK_EVENT ? PERF_COUNT_SW_CPU_CLOCK : PERF_COUNT_SW_CONTEXT_SWITCHES,
-            .sample_period = i == CLOCK_EVENT ? period_ns : 1,
-            .disabled = true,
-            .inherit = inherit,
-        };
-        events[i] =
-            (int)syscall(SYS_perf_event_open, &attributes, thread, -1, -1, PERF_FLAG_FD_CLOEXEC);
-        if (events[i] < 0)
-            return fail_errno(err, "opening a perf event");
-    }
-    return true;
+    struct perf_event_attr attributes = {
+        .size = sizeof attributes,
+        .type = PERF_TYPE_SOFTWARE,
+        .config = kind == CLOCK_EVENT ? PERF_COUNT_SW_CPU_CLOCK : PERF_COUNT_SW_CONTEXT_SWITCHES,
+        .sample_period = period,
+        .disabled = true,
+        .inherit = inherit,
+    };
+    int fd = (int)syscall(SYS_perf_event_open, &attributes, thread, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    if (fd < 0)
+        error_set_errno(err, "opening a perf event");
+    return fd;
+}
+
+static bool set_program(const struct kernel_sampler *sampler, int event, const char *name)
+{
+    return ioctl(event, PERF_EVENT_IOC_SET_BPF,
+                 bpf_program__fd(bpf_object__find_program_by_name(sampler->object, name))) == 0;
 }
 
 bool kernel_sampler_attach(struct kernel_sampler *sampler, pid_t thread, uint32_t rate_hz,
@@ -206,15 +242,29 @@ bool kernel_sampler_attach(struct kernel_sampler *sampler, pid_t thread, uint32_
     sampler->shared->lost = 0;
     sampler->period_ns = 1000000000 / rate_hz;
     sampler->sink = sink;
-    if (!open_events(sampler->events, thread, sampler->period_ns, true, err))
-        return false;
     for (int i = 0; i < EVENTS; i++) {
-        int program = bpf_program__fd(bpf_object__find_program_by_name(sampler->object, names[i]));
-        if (ioctl(sampler->events[i], PERF_EVENT_IOC_SET_BPF, program) < 0 ||
-            ioctl(sampler->events[i], PERF_EVENT_IOC_ENABLE, 0) < 0)
+        int event = sampler->events[i] =
+            open_event(i, thread, i == CLOCK_EVENT ? sampler->period_ns : 1, true, err);
+        if (event < 0)
+            return false;
+        if (!set_program(sampler, event, names[i]) || ioctl(event, PERF_EVENT_IOC_ENABLE, 0) < 0)
             return fail_errno(err, "attaching the BPF program");
     }
     return true;
+}
+
+void kernel_sampler_begin_thread(struct kernel_sampler *sampler, pid_t thread)
+{
+    struct error ignored;
+    if (sampler->early_clocks == MAX_EARLY_CLOCKS || !sampler->sink.take)
+        return;
+    AUTO_CLOSE int event = open_event(
+        CLOCK_EVENT, thread, 1 + mix_below(&sampler->random, sampler->period_ns), false, &ignored);
+    if (event < 0 || !set_program(sampler, event, "on_early_tick") ||
+        ioctl(event, PERF_EVENT_IOC_REFRESH, 1) < 0)
+        return;
+    thread_of(sampler, (uint32_t)thread)->early_clock = TAKE_FD(event);
+    sampler->early_clocks++;
 }
 
 struct kernel_sampler_counts kernel_sampler_counts(const struct kernel_sampler *sampler)
@@ -259,7 +309,9 @@ struct kernel_sampler *kernel_sampler_load(struct error *err)
         sampler->events[i] = sampler->keepers[i] = -1;
     /* The kernel patches its own code for the first event of each kind, and again after the last.
      * Two that are never enabled spare each attachment that wait. */
-    if (open_events(sampler->keepers, 0, 0, false, err) && load_program(sampler, err))
+    if ((sampler->keepers[CLOCK_EVENT] = open_event(CLOCK_EVENT, 0, 0, false, err)) >= 0 &&
+        (sampler->keepers[SWITCH_EVENT] = open_event(SWITCH_EVENT, 0, 0, false, err)) >= 0 &&
+        load_program(sampler, err))
         return sampler;
     kernel_sampler_free(sampler);
     return NULL;
@@ -272,7 +324,7 @@ void kernel_sampler_free(struct kernel_sampler *sampler)
     if (sampler->ring)
         kernel_sampler_detach(sampler);
     close_events(sampler->keepers);
-    map_free(&sampler->absences);
+    map_free(&sampler->threads);
     VEC_FREE(&sampler->tick);
     ring_buffer__free(sampler->ring);
     if (sampler->shared)

@@ -22,6 +22,9 @@ void kernel_sampler_free(struct kernel_sampler *sampler);
 /* Follows a thread, and all threads and processes that it makes from now on, until detached. */
 MUST_USE bool kernel_sampler_attach(struct kernel_sampler *sampler, pid_t thread, uint32_t rate_hz,
                                     struct sample_sink sink, struct error *err);
+/* A thread's first tick comes after a whole period, so one that lives for less would never be seen.
+ * This gives a new one a sample at a random time before that. */
+void kernel_sampler_begin_thread(struct kernel_sampler *sampler, pid_t thread);
 /* Hands over what has been recorded. Call it every 10 ms or so, or records are lost. */
 void kernel_sampler_drain(struct kernel_sampler *sampler);
 /* The thread has ended, and so has the sleep that it was last seen to begin. */

@@ -1,5 +1,8 @@
 #include "daemon/profile/kernel_watch.h"
 
+/* So few lose little by having no early tick, and it makes every later switch of theirs dearer. */
+#define FEW_THREADS 16
+
 static struct watched_process *find_process(const struct kernel_watch *watch, pid_t pid)
 {
     VEC_EACH(process, &watch->processes)
@@ -54,6 +57,10 @@ static bool notify(void *context, struct notice *notice, struct error *err)
         break;
     case NOTICE_CLONE:
         hold_code(watch, notice->child->process);
+        break;
+    case NOTICE_BIRTH:
+        if (notice->supervisor->threads > FEW_THREADS)
+            kernel_sampler_begin_thread(watch->sampler, notice->task->tracee.pid);
         break;
     case NOTICE_THREAD_END:
         kernel_sampler_end_thread(watch->sampler, notice->task->tracee.pid);

@@ -15,7 +15,7 @@
 #define PROFILE_TRUNCATED ((site_id)5) /* stands for the outer frames that are not known */
 
 /* Beyond this many, a new stack keeps only its innermost frames. */
-#define PROFILE_MAX_STACKS (1 << 20)
+#define PROFILE_MAX_STACKS (1 << 19)
 
 struct profile_cost {
     uint64_t samples, running_ns, blocked_ns;

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "daemon/binary/debuginfo.h"
+#include "schedules/base/mix.h"
 
 /* An address space that we hold on to, so that no other can come to be at the same address. */
 struct known_code {
@@ -18,7 +19,10 @@ struct known_code {
 struct recorder {
     VEC(struct known_code) codes;
     struct image *vdso;
-    struct map functions; /* a site to the start of its function */
+    struct map functions;   /* a site to the start of its function */
+    struct map first_calls; /* a function and its callee to a site */
+    struct map last_met;    /* a function to the number of the latest merge that met it */
+    uint64_t merges;
 };
 
 struct stack_copy {
@@ -46,6 +50,8 @@ void recorder_free(struct recorder *recorder)
         release(known);
     VEC_FREE(&recorder->codes);
     map_free(&recorder->functions);
+    map_free(&recorder->first_calls);
+    map_free(&recorder->last_met);
     image_close(recorder->vdso);
     free(recorder);
 }
@@ -198,15 +204,22 @@ static site_id function_of(struct recorder *recorder, const struct live_code *co
                            : site;
 }
 
-/* A function that calls itself from two places would make nearly every stack a new one. */
+/* Recursion through two call sites would make nearly every stack a new one. So where a function
+ * will be entered again further in, all its calls to one callee count as the first that was seen.
+ */
 static void merge_recursive_calls(struct recorder *recorder, const struct live_code *code,
                                   site_id *frames, size_t depth)
 {
     site_id callee = 0;
+    recorder->merges++;
     for (size_t i = 1; i < depth; i++) {
         site_id function = function_of(recorder, code, frames[i]);
-        if (function == callee)
-            frames[i] = function;
+        uint64_t *last_met = map_slot(&recorder->last_met, function);
+        if (*last_met == recorder->merges) {
+            uint64_t *call = map_slot(&recorder->first_calls, mix_in(mix64(function), callee) | 1);
+            frames[i] = *call = *call ?: frames[i];
+        }
+        *last_met = recorder->merges;
         callee = function;
     }
 }

@@ -1,7 +1,11 @@
 #include "daemon/profile/write_up.h"
 
+#include <ctype.h>
+
 #include "daemon/report/location.h"
 #include "daemon/report/text.h"
+
+#define LONGEST_WHOLE_NAME 48
 
 void write_up_free(struct write_up *write_up)
 {
@@ -48,6 +52,36 @@ char *write_up_summary(const struct write_up *write_up)
                        duration_of(run->wall_ns).text, duration_of(run->user_ns).text,
                        duration_of(run->system_ns).text, run->threads, text_plural(run->threads),
                        100 * write_up->overhead, method);
+}
+
+static bool opens_template(const char *name, const char *at)
+{
+    size_t before = (size_t)(at - name), word = strlen("operator");
+    return *at == '<' && before && (isalnum((unsigned char)at[-1]) || at[-1] == '_') &&
+           (before < word || strncmp(at - word, "operator", word) != 0);
+}
+
+char *write_up_short_name(const char *name)
+{
+    char *shortened = must_strdup(name), *to = shortened;
+    unsigned depth = 0;
+    if (strlen(name) <= LONGEST_WHOLE_NAME)
+        return shortened;
+    for (const char *at = name; *at; at++) {
+        if (depth && *at == '>' && at[-1] != '-')
+            depth--;
+        if (!depth)
+            *to++ = *at;
+        depth += depth ? *at == '<' : opens_template(name, at);
+    }
+    *to = '\0';
+    return shortened;
+}
+
+static void add_name(struct sheet *sheet, const char *name)
+{
+    AUTO_FREE char *shortened = write_up_short_name(name ?: "");
+    sheet_add_cell(sheet, "%s", shortened);
 }
 
 static void add_share(struct sheet *sheet, uint64_t part, uint64_t whole)
@@ -114,7 +148,7 @@ static void list_hotspots(const struct write_up *write_up, bool by_line, struct 
             sheet_add_cell(sheet, "%s", row->blocked_ns ? duration_of(row->blocked_ns).text : "");
         if (by_line)
             add_place(sheet, row->frame);
-        sheet_add_cell(sheet, "%s", row->frame->function);
+        add_name(sheet, row->frame->function);
         if (!by_line)
             add_place(sheet, row->frame);
     }
@@ -134,8 +168,8 @@ static void list_waits(const struct write_up *write_up, struct sheet *sheet)
         sheet_add_cell(sheet, "%s", duration_of(row->blocked_ns).text);
         add_share(sheet, row->blocked_ns, write_up->hotspots.blocked_ns);
         add_place(sheet, row->frame);
-        sheet_add_cell(sheet, "%s", row->frame->function);
-        sheet_add_cell(sheet, "%s", row->callee ?: "");
+        add_name(sheet, row->frame->function);
+        add_name(sheet, row->callee);
     }
 }
 

@@ -37,6 +37,8 @@ bool write_up_is_empty(const struct write_up *write_up);
 /* The command line, and one sentence on the run. The caller frees them. */
 char *write_up_title(const struct write_up *write_up);
 char *write_up_summary(const struct write_up *write_up);
+/* A long name without its template arguments. The caller frees it. */
+char *write_up_short_name(const char *name);
 /* Functions, lines and waits. `sheet` must be zeroed. */
 void write_up_sheet(const struct write_up *write_up, size_t index, struct sheet *sheet);
 

@@ -27,7 +27,7 @@ static const char style[] =
     ".bar span{flex:1;overflow:hidden;white-space:nowrap;text-overflow:ellipsis}\n"
     ".bar input{font:inherit;width:min(14em,40%);padding:2px 8px;color:inherit;"
     "background:var(--panel);border:1px solid var(--line);border-radius:6px}\n"
-    "td.mono{min-width:4em}th.number{width:1%}\n";
+    "td{overflow-wrap:normal;vertical-align:baseline}th.number,th:empty{width:1%}\n";
 
 static const char script[] =
     "for (const graph of document.querySelectorAll('.flame')) {\n"
@@ -87,6 +87,7 @@ static void draw_box(FILE *out, const flame *tree, const struct flame_node *node
     AUTO_FREE char *amount = measure == FLAME_INSTRUCTIONS
                                  ? must_format("%s instructions", text_count(node->total).text)
                                  : must_format("%.1f ms", (double)node->total / 1e6);
+    AUTO_FREE char *label = write_up_short_name(node->name);
     const char *source = !frame ? NULL : frame->file ? basename(frame->file) : frame->module;
     markup_put(out,
                "<div class=\"%s %s\" style=\"left:%.5f%%;width:%.5f%%;top:%upx;--shade:%u\" "
@@ -94,8 +95,7 @@ static void draw_box(FILE *out, const flame *tree, const struct flame_node *node
                !frame || frame->runtime ? "library" : "", frame && frame->inlined ? "inlined" : "",
                100 * (double)node->left / whole, share, node->depth * ROW_PIXELS,
                (unsigned)(atlas_key(0, node->name) % SHADES), share, amount, node->name,
-               frame && frame->inlined ? " (inlined)" : "", source ? " in " : "", source,
-               node->name);
+               frame && frame->inlined ? " (inlined)" : "", source ? " in " : "", source, label);
 }
 
 static void draw_graph(FILE *out, const struct write_up *write_up, enum flame_measure measure)

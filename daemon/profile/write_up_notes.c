@@ -47,10 +47,10 @@ static void note_samples(struct write_up *write_up)
     else if (!sampling->lost && !sampling->missed_threads &&
              (double)total->running_ns < (1 - NOTABLE_SHARE) * used_ns)
         NOTE(write_up,
-             "samples cover %.0f%% of the processor time, because a thread or process that ends "
-             "within one period may get none; raise --rate",
+             "samples cover %.0f%% of the processor time, because threads were too brief for the "
+             "rest; raise --rate",
              100 * (double)total->running_ns / used_ns);
-    if (write_up->overhead > NOTABLE_OVERHEAD &&
+    if ((double)sampling->cost_ns > NOTABLE_OVERHEAD * used_ns &&
         sampling->switches > BUSY_SWITCHING * total->samples && total->samples >= ENOUGH_SAMPLES)
         NOTE(write_up,
              "threads left their processors %s times, and recording that is most of the "
@@ -101,27 +101,32 @@ static double estimate_overhead(const struct write_up *write_up)
     return added_ns / MAX(whole_ns - added_ns, whole_ns / 100);
 }
 
-/* Of the files that matter, since nearly every program has some library without. */
+/* Of the heaviest file that is no runtime library, and of others only if they matter too. */
 static void note_bare_modules(struct write_up *write_up)
 {
     AUTO(map_free) struct map weights = { 0 };
-    VEC_EACH(function, &write_up->hotspots.functions)
-        if (profile_is_in_module(function->site))
-            *map_slot(&weights, site_make(site_module(function->site), 0)) += function->self;
+    uint64_t enough = 0;
+    VEC_EACH(function, &write_up->hotspots.functions) {
+        const struct image *image = atlas_image(write_up->atlas, function->site);
+        if (!image || image_is_runtime(image))
+            continue;
+        uint64_t *weight = map_slot(&weights, site_make(site_module(function->site), 0));
+        *weight += function->self;
+        enough = MAX(enough, *weight);
+    }
+    enough = MIN(enough, (uint64_t)(NOTABLE_SHARE * (double)write_up->hotspots.weight));
     MAP_EACH(entry, &weights) {
         struct source_map *source = atlas_source(write_up->atlas, entry->key);
-        const struct image *image = atlas_image(write_up->atlas, entry->key);
-        bool matters = !write_up->hotspots.lines.len ||
-                       (double)entry->value >= NOTABLE_SHARE * (double)write_up->hotspots.weight;
-        if (!source || image_is_runtime(image) || !matters)
+        const char *name = image_name(atlas_image(write_up->atlas, entry->key));
+        if (entry->value < enough)
             continue;
         if (!source_map_has_symbols(source))
             NOTE(write_up,
                  "%s has no symbols, so most functions are named by address and there are no "
                  "lines; build it with -g and do not strip it, or install its debug package",
-                 image_name(image));
+                 name);
         else if (!source_map_has_lines(source))
-            NOTE(write_up, "%s has no line table; for lines, build it with -g", image_name(image));
+            NOTE(write_up, "%s has no line table; for lines, build it with -g", name);
     }
 }
 

@@ -52,6 +52,10 @@ class Bpf(Profile):
         self.assert_shares(outcome)
         self.assertRegex(outcome.out, r"^done\n(.|\n)*overhead \d+\.\d% \(estimated\)")
 
+    def test_threads_that_end_within_a_period_get_their_share(self):
+        outcome = self.profile(self.profiled(), "brief_threads")
+        self.assertAlmostEqual(by_name(outcome)["brief"]["total_seconds"], 0.15, delta=0.07, msg=outcome)
+
     def test_blocked_time_is_given_to_the_line_that_waits(self):
         waits = {row["line"]: row for row in self.profile(self.profiled(), "waits").json["waits"] if "line" in row}
         doze, join = (waits[marked_lines("profiled.c", mark)[0]] for mark in ("DOZE", "JOIN"))
@@ -125,7 +129,7 @@ class Ordinary(Profile):
         self.check_awkward_stacks("timer")
 
     def test_asking_for_bpf_names_the_privilege(self):
-        self.assert_one_line(self.profile("--sampler", "bpf", self.profiled(), "shares", expect=ERROR), "CAP_BPF")
+        self.assert_one_line(self.profile("--sampler", "bpf", self.profiled(), "waits", expect=ERROR), "CAP_BPF")
 
     def test_doctor_names_the_remedy(self):
         checks = {check["name"]: check for check in self.racefuzz("doctor", expect=CLEAN).json["checks"]}

@@ -47,18 +47,6 @@ APART void light(void)
     burn(150);
 }
 
-APART void middle(void)
-{
-    heavy();
-    sink++;
-}
-
-static void shares(void)
-{
-    middle();
-    light();
-}
-
 static void *run_light(void *unused)
 {
     light();
@@ -75,6 +63,22 @@ static void family(void)
         _exit(0);
     }
     wait(NULL);
+}
+
+APART void *brief(void *unused)
+{
+    for (long end = used_ns() + MS / 2; used_ns() < end;)
+        stir(5000);
+    return unused;
+}
+
+static void brief_threads(void)
+{
+    for (int i = 0; i < 300; i++) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, brief, NULL);
+        pthread_join(thread, NULL);
+    }
 }
 
 APART void *doze(void *unused)
@@ -188,10 +192,10 @@ APART void never_called(void)
 int main(int argc, char **argv)
 {
     const char *name = argc > 1 ? argv[1] : "";
-    if (strcmp(name, "shares") == 0)
-        shares();
-    else if (strcmp(name, "family") == 0)
+    if (strcmp(name, "family") == 0)
         family();
+    else if (strcmp(name, "brief_threads") == 0)
+        brief_threads();
     else if (strcmp(name, "waits") == 0)
         waits();
     else if (strcmp(name, "awkward_stacks") == 0)
