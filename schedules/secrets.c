@@ -41,7 +41,7 @@ static uint64_t key_of(const char *bytes, size_t len)
     return mix_bytes(0, bytes, len) | 1;
 }
 
-static bool names_a_credential(const char *entry)
+bool secrets_names_a_credential(const char *entry)
 {
     static const char *const signs[] = { "SECRET", "TOKEN", "PASS",  "_PW_",    "_PIN_",
                                          "KEY",    "CRED",  "AUTH_", "PRIVATE", "COOKIE" };
@@ -54,7 +54,8 @@ static bool names_a_credential(const char *entry)
 
 static void add_variable(struct secrets *secrets, const char *entry)
 {
-    struct variable variable = { entry, entry + name_len(entry) + 1, names_a_credential(entry) };
+    struct variable variable = { entry, entry + name_len(entry) + 1,
+                                 secrets_names_a_credential(entry) };
     VEC_PUSH(&secrets->variables, variable);
     /* A path shares long parts with every other path, and a credential's path is no credential. */
     size_t len = strlen(variable.value);

@@ -14,6 +14,9 @@ void secrets_cleanup(struct secrets **secrets);
 /* Rewrites `*text`, which is for free() and may be NULL. */
 void secrets_mask(const struct secrets *secrets, char **text);
 
+/* Whether the name in "NAME=VALUE" is that of a password, key or token. */
+bool secrets_names_a_credential(const char *entry);
+
 /* The same for a single text. */
 void secrets_mask_text(char **text, const struct target *target, char *const *environment);
 /* Rewrites the summary and the output, which are all that quote the program. */

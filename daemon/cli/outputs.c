@@ -19,7 +19,7 @@ static const struct output_row rows[] = {
     { OPTION(sarif), .writer = sarif_report_write },
     { OPTION(html), .writer = html_report_write },
     { OPTION(output) },
-    { OPTION(core), .is_private = true }, /* it holds the environment, and all else in memory */
+    { OPTION(core), .is_private = true }, /* it holds the program's memory */
     { OPTION(folded) },
     { OPTION(llvm) },
     { OPTION(coz) },
