@@ -6,6 +6,7 @@
 #include "agent/abi.h"
 
 #define RF_LIVE_SHARED (RF_BASE + 0x10000) /* struct rf_live, after the agent's code */
+#define RF_LIVE_SPIN (RF_LIVE_SHARED - RF_PAGE)
 #define RF_LIVE_SITES                                                          \
     (RF_CACHE - 0x4000000) /* struct rf_live_site, by index; one table an exec \
                             */
@@ -13,7 +14,9 @@
 #define RF_LIVE_MAX_SLOWDOWNS 128
 #define RF_LIVE_SIGHTINGS 64
 #define RF_LIVE_STACK_BYTES 8000
-#define RF_LIVE_SPIN_NS 50000 /* a shorter delay is a run of NOPs: a sleep would overshoot it */
+#define RF_LIVE_SPIN_NS                                                      \
+    50000 /* a shorter delay is a run of fillers: a sleep would overshoot it \
+           */
 #define RF_LIVE_RED_ZONE 128
 /* Added to a site's index by the probe that follows its instruction. */
 #define RF_LIVE_PASSED 0x40000000
@@ -101,11 +104,8 @@ _Static_assert(sizeof(struct rf_live) <= RF_LIVE_SITES - RF_LIVE_SHARED, "overla
 _Static_assert(sizeof(struct rf_live_site) * RF_MAX_SITES <= RF_CACHE - RF_LIVE_SITES,
                "overlaps the cache");
 
-/* Assembly, so that the daemon times the very loop that the agent runs. */
+/* The daemon writes this loop, with the filler that suits the processor. */
 static inline void rf_live_spin(uint64_t rounds)
 {
-    __asm__ volatile(".balign 32\n1: .rept 16\nnop\n.endr\nsub $1, %0\njae 1b"
-                     : "+r"(rounds)
-                     :
-                     : "cc");
+    ((void (*)(uint64_t))RF_LIVE_SPIN)(rounds); // NOLINT(performance-no-int-to-ptr)
 }

@@ -5,9 +5,9 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "daemon/timing.h"
+#include "daemon/profile/calibration.h"
 
-#define CALIBRATION_ROUNDS 4000
+#define FILLERS_PER_ROUND 32
 #define MAKING "making shared memory (see `racefuzz doctor`)"
 #define MAX_LIMIT_NS 3600000000000
 
@@ -25,19 +25,27 @@ const struct rf_live_entries *commons_agent_entries(void)
 
 bool commons_is_agent_code(remote_addr address)
 {
-    return address - RF_BASE < agent_size();
+    return address >= RF_BASE && address < RF_LIVE_SHARED;
 }
 
-static void spin(void *context)
+/* Without a saved calibration NOPs will do, and a search does not wait for one. */
+static bool write_spin(struct commons *commons, struct error *err)
 {
-    (void)context;
-    rf_live_spin(CALIBRATION_ROUNDS);
-}
-
-static uint64_t measure_rounds_per_ms(void)
-{
-    double ns = (double)timing_k_best(spin, NULL, TIMING_K_BEST) / timing_cycles_per_ns();
-    return (uint64_t)(CALIBRATION_ROUNDS * 1e6 / ns);
+    struct calibration calibration;
+    bool is_calibrated = calibration_load(&calibration);
+    enum filler filler = is_calibrated ? calibration.ranking[0].style.filler : FILLER_NOP;
+    if (!is_calibrated && !calibration_measure_filler(filler, &calibration.filler_ns[filler], err))
+        return false;
+    struct cache cache;
+    cache_init_near(&cache, commons->base + (RF_LIVE_SPIN - RF_BASE), RF_LIVE_SPIN, RF_PAGE);
+    filler_emit(&cache, filler, FILLERS_PER_ROUND, 0);
+    CACHE_EMIT(&cache, 0x48, 0x83, 0xef, 1, 0x0f, 0x83); /* sub $1, %rdi; jae */
+    cache_emit_displacement(&cache, RF_LIVE_SPIN, 0);
+    CACHE_EMIT(&cache, 0xc3);
+    cache_free(&cache);
+    commons->live->rounds_per_ms =
+        (uint64_t)(1e6 / (calibration.filler_ns[filler] * FILLERS_PER_ROUND));
+    return true;
 }
 
 bool commons_grow(struct commons *commons, uint64_t size, uint64_t *offset, struct error *err)
@@ -77,8 +85,7 @@ bool commons_open(struct commons *commons, struct error *err)
     commons->fd = TAKE_FD(fd);
     memcpy(commons->base, live_agent_image, agent_size());
     commons->live = (struct rf_live *)(commons->base + (RF_LIVE_SHARED - RF_BASE));
-    commons->live->rounds_per_ms = measure_rounds_per_ms();
-    return true;
+    return write_spin(commons, err);
 }
 
 void commons_close(struct commons *commons)

@@ -1,5 +1,6 @@
 #include "daemon/live/process.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -109,20 +110,44 @@ static bool has_commons(const struct process *process, const struct commons *com
            theirs.st_ino == ours.st_ino && theirs.st_dev == ours.st_dev;
 }
 
-/* Borrows the first instruction for one mmap. It loads the number itself, since the exec has yet to
- * return its result. */
-static bool map_agent(struct process *process, const struct task *task)
+/* A program before it has closed the descriptor, so it opens ours. */
+static void reopen_commons(struct process *process, const struct task *task, remote_addr caller,
+                           remote_addr stack, const struct commons *commons)
 {
-    static const uint8_t call_mmap[] = { 0xb8, SYS_mmap, 0, 0, 0, 0x0f, 0x05, 0xcc };
-    uint8_t saved[sizeof call_mmap];
+    AUTO_FREE char *path = must_format("/proc/%d/fd/%d", getpid(), commons->fd);
+    remote_addr text = stack - RF_LIVE_RED_ZONE - strlen(path) - 1;
+    struct error ignored;
+    long fd = tracee_write(&process->tracee, text, path, strlen(path) + 1, &ignored)
+                  ? call_at(task, caller, SYS_open, (uint64_t[6]){ text, O_RDWR })
+                  : -1;
+    if (fd < 0)
+        return;
+    long high =
+        call_at(task, caller, SYS_fcntl, (uint64_t[6]){ (uint64_t)fd, F_DUPFD, RF_SHARED_FD });
+    call_at(task, caller, SYS_close, (uint64_t[6]){ (uint64_t)fd });
+    if (high > RF_SHARED_FD) /* the program has its own use for the number */
+        call_at(task, caller, SYS_close, (uint64_t[6]){ (uint64_t)high });
+}
+
+/* Borrows the program's first instruction for system calls. The first time it only traps, since the
+ * exec has yet to return its result. */
+static bool map_agent(struct process *process, const struct task *task,
+                      const struct commons *commons)
+{
+    static const uint8_t call[] = { 0x0f, 0x05, 0xcc };
+    uint8_t saved[sizeof call];
     struct user_regs_struct regs;
     struct error ignored;
     const uint64_t code_segment_64 = 0x33;
     if (!tracee_get_registers(&task->tracee, &regs, &ignored) || regs.cs != code_segment_64 ||
         !tracee_read(&task->tracee, regs.rip, saved, sizeof saved) ||
-        !tracee_write(&process->tracee, regs.rip, call_mmap, sizeof call_mmap, &ignored))
+        !tracee_write(&process->tracee, regs.rip, call, sizeof call, &ignored))
         return false;
-    bool mapped = map_in(task, regs.rip, (struct extent){ RF_BASE, RF_LIVE_SITES },
+    call_at(task, regs.rip + sizeof call - 1, 0, (uint64_t[6]){ 0 });
+    if (!has_commons(process, commons))
+        reopen_commons(process, task, regs.rip, regs.rsp, commons);
+    bool mapped = has_commons(process, commons) &&
+                  map_in(task, regs.rip, (struct extent){ RF_BASE, RF_LIVE_SITES },
                          PROT_READ | PROT_WRITE | PROT_EXEC, 0);
     regs.rax = 0;
     return tracee_write(&process->tracee, regs.rip, saved, sizeof saved, &ignored) &&
@@ -149,7 +174,7 @@ bool process_begin_program(struct process *process, const struct task *task,
                &(struct rf_entries){ 0 });
     code->space.cache.live_probe = commons_agent_entries()->probe;
     code->patcher = patcher_new(&code->space);
-    if (!has_commons(process, commons) || !map_agent(process, task) ||
+    if (!map_agent(process, task, commons) ||
         !map_in(task, commons_agent_entries()->call, (struct extent){ RF_LIVE_SITES, RF_MODULES },
                 PROT_READ | PROT_EXEC, (int64_t)offset))
         munmap(TAKE_PTR(code->memory), COMMONS_CACHE_SIZE);

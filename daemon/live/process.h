@@ -39,8 +39,8 @@ void process_free(struct process *process);
 /* For whoever has added itself to `users`. */
 void process_release_code(struct live_code *code);
 
-/* At the exec stop of `task`. If the program has closed RF_SHARED_FD it gets no agent, and so no
- * patches. */
+/* At the exec stop of `task`. A program that cannot have the commons as RF_SHARED_FD gets no agent,
+ * and so no patches. */
 MUST_USE bool process_begin_program(struct process *process, const struct task *task,
                                     struct commons *commons, struct error *err);
 /* Notes the modules that have been mapped since the last call. */

@@ -10,36 +10,41 @@
 #include "daemon/timing.h"
 
 #define CACHE_SIZE (1 << 20)
-#define ROUNDS 24 /* of a specimen's loop, in one call */
-#define CALLS 40  /* in one timed span */
+#define CALLS 24 /* in one timed span */
+#define NEIGHBOUR_ROUNDS 2
 #define ADJUSTMENTS 4
 #define MAX_GROWTH 4
 #define TIMED_FILLERS 4096
-#define RULE ((struct k_best){ .k = 2, .max_tries = 6, .tolerance = 0.01 })
+#define RULE ((struct k_best){ .k = 3, .max_tries = 8, .tolerance = 0.01 })
 
-/* Specimens of the kinds of code that padding meets. In: %rdi rounds, %rsi 64 words of data. They
- * follow the calling convention, and refer to nothing outside themselves. */
-#define SPECIMEN(name, body)                                                        \
-    extern const uint8_t name[], name##_end[];                                      \
-    __asm__(".pushsection .text\n.balign 64\n" #name ":\nxor %eax, %eax\n1:\n" body \
-            "\nsub $1, %rdi\njnz 1b\nret\n" #name "_end:\n.popsection")
+/* Specimens of the kinds of code that padding meets: loops round `times` copies of a body. In: %rdi
+ * rounds, %rsi zeroed words. They follow the calling convention, and refer to nothing outside. */
+#define SPECIMEN(name, times, body)                                                        \
+    extern const uint8_t name[], name##_end[];                                             \
+    __asm__(".pushsection .text\n.balign 64\n" #name ":\nxor %eax, %eax\n1: .rept " #times \
+            "\n" body "\n.endr\nsub $1, %rdi\njnz 1b\nret\n" #name "_end:\n.popsection")
 
-SPECIMEN(specimen_chain,
-         "imul %rax, %rax\nadd %rdi, %rax\nrol $7, %rax\nimul %rdi, %rax\nnot %rax");
-SPECIMEN(specimen_wide, ".rept 4\nadd %rdi, %rax\nxor %rdi, %rcx\nsub %rdi, %rdx\n"
-                        "lea 3(%r8), %r8\n.endr");
-SPECIMEN(specimen_memory, "mov (%rsi,%rax,8), %rax\nmov 8(%rsi,%rdi,8), %rcx\nand %rax, %rcx\n"
-                          "mov %rcx, 256(%rsi,%rdi,8)\nmov 16(%rsi,%rax,8), %rax");
-SPECIMEN(specimen_branches, "test $1, %dil\njz 2f\nadd %rdi, %rax\n2: test $2, %dil\njnz 3f\n"
-                            "xor %rdi, %rcx\n3: cmp $5, %rdi\njb 4f\nlea 1(%rdx), %rdx\n4:");
+#define INDEPENDENT "add %rdi, %rax\nxor %rdi, %rcx\nsub %rdi, %rdx\nlea 3(%r8), %r8"
 
-static const struct {
+SPECIMEN(specimen_chain, 1, "imul %rax, %rax\nadd %rdi, %rax\nrol $7, %rax\nimul %rdi, %rax");
+SPECIMEN(specimen_wide, 4, INDEPENDENT);
+SPECIMEN(specimen_memory, 24,
+         "mov (%rsi,%rax,8), %rax\nmov 8(%rsi), %rcx\nand %rax, %rcx\n"
+         "mov %rcx, 16(%rsi)\njnz 2f\nadd 24(%rsi), %rdx\n2:");
+SPECIMEN(specimen_branches, 48,
+         "test $1, %dil\njz 2f\nadd %rdi, %rax\n2: xor %rdi, %rcx\n"
+         "lea 1(%rdx), %rdx");
+/* It runs unpadded beside each of them, and is large enough to compete for the caches of code. */
+SPECIMEN(specimen_neighbour, 400, INDEPENDENT);
+
+static const struct specimen {
     const uint8_t *start, *end;
+    uint64_t rounds;
 } specimens[] = {
-    { specimen_chain, specimen_chain_end },
-    { specimen_wide, specimen_wide_end },
-    { specimen_memory, specimen_memory_end },
-    { specimen_branches, specimen_branches_end },
+    { specimen_chain, specimen_chain_end, 24 },
+    { specimen_wide, specimen_wide_end, 24 },
+    { specimen_memory, specimen_memory_end, 2 },
+    { specimen_branches, specimen_branches_end, 2 },
 };
 
 static const double targets[] = { 1.5, 2, 4 };
@@ -50,7 +55,8 @@ typedef void specimen_function(uint64_t rounds, uint64_t *data);
 struct bench {
     uint8_t *memory;
     struct cache cache;
-    uint64_t slots[4], data[64];
+    uint64_t slots[4], data[4];
+    uint64_t rounds;                   /* of `first` */
     specimen_function *first, *second; /* what a timed span calls in turn; either may be NULL */
 };
 
@@ -90,9 +96,9 @@ static void run_span(void *context)
     struct bench *bench = context;
     for (int i = 0; i < CALLS; i++) {
         if (bench->first)
-            bench->first(ROUNDS, bench->data);
+            bench->first(bench->rounds, bench->data);
         if (bench->second)
-            bench->second(ROUNDS, bench->data);
+            bench->second(NEIGHBOUR_ROUNDS, bench->data);
     }
 }
 
@@ -142,19 +148,21 @@ bool calibration_measure_filler(enum filler filler, double *ns, struct error *er
 
 struct trial {
     const struct routine *routine;
-    specimen_function *plain, *neighbour;
+    specimen_function *plain;
     double target, filler_cycles;
 };
 
 /* Adjusts the padding a few times in proportion, as `slow` does. Then the neighbour runs beside it,
  * and should cost what it did. */
-static void try_style(struct bench *bench, struct trial trial, struct calibrated_style *sums)
+static struct calibrated_style try_style(struct bench *bench, struct trial trial,
+                                         struct padding_style style)
 {
+    specimen_function *neighbour = (specimen_function *)specimen_neighbour;
     double plain = time_pair(bench, trial.plain, NULL);
-    double beside_plain = time_pair(bench, trial.plain, trial.neighbour) - plain;
-    double instructions = (double)trial.routine->steps.len * ROUNDS * CALLS;
-    struct padding_level padding = { sums->style, (trial.target - 1) * plain / instructions /
-                                                      trial.filler_cycles };
+    double beside_plain = time_pair(bench, trial.plain, neighbour) - plain;
+    double instructions = (double)trial.routine->steps.len * (double)bench->rounds * CALLS;
+    struct padding_level padding = { style, (trial.target - 1) * plain / instructions /
+                                                trial.filler_cycles };
     specimen_function *padded = NULL;
     double took = 0;
     for (int i = 0; i <= ADJUSTMENTS; i++) {
@@ -163,10 +171,10 @@ static void try_style(struct bench *bench, struct trial trial, struct calibrated
         double growth = (trial.target - 1) / fmax(took / plain - 1, 1e-3);
         padding.per_instruction *= fmin(growth, MAX_GROWTH);
     }
-    double beside_padded = time_pair(bench, padded, trial.neighbour) - took;
-    sums->error += fabs(took / plain / trial.target - 1);
-    sums->disturbance +=
-        fabs(beside_padded - beside_plain) / time_pair(bench, NULL, trial.neighbour);
+    double beside_padded = time_pair(bench, padded, neighbour) - took;
+    return (struct calibrated_style){ style, fabs(took / plain / trial.target - 1),
+                                      fabs(beside_padded - beside_plain) /
+                                          time_pair(bench, NULL, neighbour) };
 }
 
 static int compare_styles(const void *left, const void *right)
@@ -175,34 +183,50 @@ static int compare_styles(const void *left, const void *right)
     return COMPARE(a->error + a->disturbance, b->error + b->disturbance);
 }
 
-static void rank(struct bench *bench, struct calibration *calibration, double cycles_per_ns)
+static double middle_of(double a, double b, double c)
 {
-    struct calibrated_style *ranking = calibration->ranking;
-    for (size_t i = 0; i < CALIBRATION_STYLES; i++)
-        ranking[i] =
-            (struct calibrated_style){ .style = { i / PLACEMENT_COUNT, i % PLACEMENT_COUNT } };
-    for (size_t i = 0; i < COUNT_OF(specimens); i++) {
-        AUTO(routine_free) struct routine routine;
-        const uint8_t *start = specimens[i].start;
-        routine_decode_bytes(&routine, start, (uintptr_t)specimens[i].end - (uintptr_t)start,
-                             (remote_addr)start);
-        struct trial trial = {
-            &routine, (specimen_function *)start,
-            .neighbour = (specimen_function *)specimens[(i + 1) % COUNT_OF(specimens)].start
-        };
-        for (size_t j = 0; j < CALIBRATION_STYLES * COUNT_OF(targets); j++) {
-            struct calibrated_style *sums = &ranking[j % CALIBRATION_STYLES];
-            trial.target = targets[j / CALIBRATION_STYLES];
-            trial.filler_cycles = calibration->filler_ns[sums->style.filler] * cycles_per_ns;
-            try_style(bench, trial, sums);
+    return fmax(fmin(a, b), fmin(fmax(a, b), c));
+}
+
+/* Adds the middle result of three passes, which a burst of noise does not reach. */
+static void try_styles(struct bench *bench, struct trial trial, struct calibration *calibration,
+                       double cycles_per_ns)
+{
+    struct calibrated_style passes[3][CALIBRATION_STYLES];
+    for (size_t pass = 0; pass < COUNT_OF(passes); pass++) {
+        for (size_t i = 0; i < CALIBRATION_STYLES; i++) {
+            struct padding_style style = calibration->ranking[i].style;
+            trial.filler_cycles = calibration->filler_ns[style.filler] * cycles_per_ns;
+            passes[pass][i] = try_style(bench, trial, style);
         }
     }
     const size_t trials = COUNT_OF(specimens) * COUNT_OF(targets);
     for (size_t i = 0; i < CALIBRATION_STYLES; i++) {
-        ranking[i].error /= (double)trials;
-        ranking[i].disturbance /= (double)trials;
+        const struct calibrated_style *a = &passes[0][i], *b = &passes[1][i], *c = &passes[2][i];
+        calibration->ranking[i].error += middle_of(a->error, b->error, c->error) / (double)trials;
+        calibration->ranking[i].disturbance +=
+            middle_of(a->disturbance, b->disturbance, c->disturbance) / (double)trials;
     }
-    qsort(ranking, CALIBRATION_STYLES, sizeof *ranking, compare_styles);
+}
+
+static void rank(struct bench *bench, struct calibration *calibration, double cycles_per_ns)
+{
+    for (size_t i = 0; i < CALIBRATION_STYLES; i++)
+        calibration->ranking[i] =
+            (struct calibrated_style){ .style = { i / PLACEMENT_COUNT, i % PLACEMENT_COUNT } };
+    for (const struct specimen *specimen = specimens; specimen < specimens + COUNT_OF(specimens);
+         specimen++) {
+        AUTO(routine_free) struct routine routine;
+        remote_addr start = (remote_addr)specimen->start;
+        routine_decode_bytes(&routine, specimen->start, (remote_addr)specimen->end - start, start);
+        bench->rounds = specimen->rounds;
+        for (size_t i = 0; i < COUNT_OF(targets); i++) {
+            struct trial trial = { &routine, (specimen_function *)specimen->start,
+                                   .target = targets[i] };
+            try_styles(bench, trial, calibration, cycles_per_ns);
+        }
+    }
+    qsort(calibration->ranking, CALIBRATION_STYLES, sizeof *calibration->ranking, compare_styles);
 }
 
 bool calibration_measure(struct calibration *calibration, struct error *err)

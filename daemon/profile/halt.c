@@ -6,7 +6,8 @@
 
 static bool interrupt_if_busy(struct task *task)
 {
-    return task->phase == TASK_RUNNING && task->process && task_look(task) == ACTIVITY_BUSY &&
+    return task->phase == TASK_RUNNING && task->process && !task->steps_calls &&
+           task_look(task) == ACTIVITY_BUSY &&
            ptrace(PTRACE_INTERRUPT, task->tracee.pid, NULL, NULL) == 0;
 }
 
@@ -41,7 +42,7 @@ void halt_notice(struct halt *halt, struct notice *notice)
             VEC_REMOVE(&halt->held, i);
     if (notice->kind != NOTICE_INTERRUPTED) { /* any other stop uses the interrupt up */
         if (was_awaited && notice->kind != NOTICE_THREAD_END && notice->kind != NOTICE_JOB_STOP &&
-            ptrace(PTRACE_INTERRUPT, task->tracee.pid, NULL, NULL) == 0)
+            !task->steps_calls && ptrace(PTRACE_INTERRUPT, task->tracee.pid, NULL, NULL) == 0)
             VEC_PUSH(&halt->awaited, task);
     } else if (halt->is_on) {
         VEC_PUSH(&halt->held, task);

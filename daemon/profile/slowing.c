@@ -6,6 +6,7 @@
 #include "daemon/profile/gauge.h"
 #include "daemon/profile/halt.h"
 #include "daemon/profile/ip_sampler.h"
+#include "daemon/profile/mending.h"
 #include "schedules/base/mix.h"
 
 #define TICK_NS 20000000
@@ -23,6 +24,7 @@ struct slowing {
     struct ip_sampler sampler;
     struct cpu_meter meter;
     struct halt halt;
+    struct mending mending;
     uint64_t random, own_cpu_then_ns;
 
     enum phase phase;
@@ -203,6 +205,7 @@ static bool notify(void *context, struct notice *notice, struct error *err)
     struct observer padding = padding_observer(slowing->gauge.padding);
     if (!slowing->supervisor)
         begin(slowing, notice);
+    mending_notice(&slowing->mending, notice);
     if (notice->kind == NOTICE_EXEC || notice->kind == NOTICE_THREAD_END)
         drain(slowing);
     const struct program *program = notice->kind == NOTICE_MODULES
@@ -284,5 +287,6 @@ bool slowing_run(const struct slowing_order *order, struct runner_order run,
     ip_sampler_close(&slowing.sampler);
     cpu_meter_free(&slowing.meter);
     halt_free(&slowing.halt);
+    mending_free(&slowing.mending);
     return ok;
 }
