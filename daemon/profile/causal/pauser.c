@@ -55,7 +55,7 @@ struct pauser {
     VEC(struct watch) watches;
     uint64_t opened_ns;    /* of the round, or 0 between rounds */
     uint64_t roll_call_ns; /* when to see why some have not stopped */
-    uint64_t next_round_ns, interval_ns, round_cost_ns;
+    uint64_t closed_ns, next_round_ns, interval_ns, round_cost_ns;
     uint64_t delay_ns;
     struct processor_use use;
     uint64_t sleepers_ran_ns; /* of the threads that this round found asleep again */
@@ -66,6 +66,8 @@ struct pauser {
 struct census {
     size_t awake, concerned; /* the second also counts those that are paused or will pay later */
     size_t processors;       /* that the gathered threads may use */
+    size_t tireless;         /* have wanted a processor ever since the last round */
+    double work_ns;          /* processor time since then, less what was saved */
 };
 
 struct pauser *pauser_new(struct pauser_terms terms)
@@ -206,10 +208,11 @@ static void open_round(struct pauser *pauser)
 
 static struct census take_census(const struct pauser *pauser)
 {
-    struct census census = { 0 };
+    struct census census = { .work_ns = (double)pauser->sleepers_ran_ns };
     cpu_set_t all = { 0 }, allowed;
     VEC_EACH(watch, &pauser->watches) {
         census.awake += watch->state == WATCH_GATHERED || watch->state == WATCH_CALLED;
+        census.tireless += watch->state == WATCH_PAUSED;
         census.concerned += watch->state != WATCH_ASLEEP;
         if (watch->state == WATCH_GATHERED &&
             sched_getaffinity(watch->task->tracee.pid, sizeof allowed, &allowed) == 0)
@@ -222,18 +225,20 @@ static struct census take_census(const struct pauser *pauser)
 /* All the time that it has lost since it was last seen, and would not have lost natively: stopped,
  * or waiting for a processor that the supervisor or some other program had. */
 static uint64_t measure_payment(struct pauser *pauser, struct watch *watch, struct schedstat now,
-                                struct census census, uint64_t now_ns)
+                                struct census *census, uint64_t now_ns)
 {
     uint64_t ran_ns = now.running_ns - watch->seen.running_ns;
     uint64_t waited_ns = now.waiting_ns - watch->seen.waiting_ns;
     uint64_t held_ns = watch->held_ns + (now_ns - watch->stopped_ns);
     int64_t lag_ns = (int64_t)(now_ns - watch->seen_ns - ran_ns - waited_ns - held_ns);
-    bool is_crowded = census.awake > census.processors;
+    bool is_crowded = census->awake > census->processors;
     if (is_crowded || watch->was_crowded)
         waited_ns = 0;
-    else if (census.awake + pauser->sleepers > census.processors)
+    else if (census->awake + pauser->sleepers > census->processors)
         waited_ns -= MIN(waited_ns, pauser->sleepers_ran_ns);
     watch->was_crowded = is_crowded;
+    census->tireless += lag_ns < LONGEST_LAG_NS;
+    census->work_ns += (double)ran_ns;
     pauser->use.running_ns += ran_ns;
     pauser->use.kept_waiting_ns += waited_ns;
     return (uint64_t)MAX((int64_t)(held_ns + waited_ns) + (lag_ns < LONGEST_LAG_NS ? lag_ns : 0),
@@ -251,7 +256,7 @@ static bool is_waking(const struct watch *watch, struct schedstat now)
              now.slices != watch->called.slices));
 }
 
-static void take_sample(struct pauser *pauser, struct watch *watch, struct census census)
+static void take_sample(struct pauser *pauser, struct watch *watch, struct census *census)
 {
     struct schedstat now = read_schedstat(watch);
     uint64_t now_ns = os_now_ns();
@@ -263,7 +268,7 @@ static void take_sample(struct pauser *pauser, struct watch *watch, struct censu
     if (was_waking)
         return;
     struct pauser_sample sample = { watch->task, &watch->regs, now.running_ns - watch->sampled_ns,
-                                    census.concerned == 1 };
+                                    census->concerned == 1 };
     /* It also stands for the threads that ended before any round met them. */
     if (!watch->was_sampled && sample.weight_ns > WAKING_NS)
         sample.weight_ns = MAX(sample.weight_ns, pauser->interval_ns);
@@ -275,9 +280,8 @@ static void take_sample(struct pauser *pauser, struct watch *watch, struct censu
 
 /* Returns by how much all threads must be delayed. Those that are sped up are let off some of it,
  * during which they run side by side as far as there are processors. */
-static uint64_t take_samples(struct pauser *pauser)
+static uint64_t take_samples(struct pauser *pauser, struct census *census)
 {
-    struct census census = take_census(pauser);
     double longest_ns = 0, total_ns = 0;
     VEC_EACH(watch, &pauser->watches) {
         watch->saved_ns = 0;
@@ -286,7 +290,8 @@ static uint64_t take_samples(struct pauser *pauser)
         longest_ns = MAX(longest_ns, watch->saved_ns);
         total_ns += watch->saved_ns;
     }
-    double stretch = MAX(1, total_ns / (double)census.processors / MAX(longest_ns, 1));
+    census->work_ns -= total_ns;
+    double stretch = MAX(1, total_ns / (double)census->processors / MAX(longest_ns, 1));
     int64_t ahead_ns = 0;
     VEC_EACH(watch, &pauser->watches) {
         watch->owed_ns -= (int64_t)(watch->saved_ns * stretch);
@@ -307,10 +312,25 @@ static void plan_next_round(struct pauser *pauser, uint64_t cost_ns)
                             mix_below(&pauser->terms.seed, pauser->interval_ns / 2);
 }
 
+/* With more threads than processors a pause may cost nothing, as another thread takes the
+ * processor. Pauses then only share the work out, and virtual time is that work spread over the
+ * processors. */
+static int64_t time_to_take_off(const struct pauser *pauser, const struct census *census,
+                                uint64_t pause_ns, uint64_t now_ns)
+{
+    if (census->tireless <= census->processors || !pauser->closed_ns)
+        return (int64_t)pause_ns;
+    return (int64_t)(now_ns - pauser->closed_ns) -
+           (int64_t)(census->work_ns / (double)census->processors);
+}
+
 static bool close_round(struct pauser *pauser, struct supervisor *supervisor, struct error *err)
 {
-    uint64_t delay_ns = take_samples(pauser);
-    plan_next_round(pauser, os_now_ns() - pauser->opened_ns);
+    struct census census = take_census(pauser);
+    uint64_t pause_ns = take_samples(pauser, &census), now_ns = os_now_ns();
+    uint64_t delay_ns = (uint64_t)MAX(time_to_take_off(pauser, &census, pause_ns, now_ns), 0);
+    plan_next_round(pauser, now_ns - pauser->opened_ns);
+    pauser->closed_ns = now_ns;
     pauser->opened_ns = 0;
     pauser->delay_ns += delay_ns;
     if (!pauser->terms.on_round(pauser->terms.context, supervisor, err))
@@ -318,7 +338,7 @@ static bool close_round(struct pauser *pauser, struct supervisor *supervisor, st
     VEC_EACH(watch, &pauser->watches) {
         watch->is_awaited = false;
         if (watch->state != WATCH_ASLEEP)
-            watch->owed_ns += (int64_t)delay_ns;
+            watch->owed_ns += (int64_t)(watch->state == WATCH_TIMED ? delay_ns : pause_ns);
         if (watch->state == WATCH_GATHERED)
             watch->state = WATCH_PAUSED;
     }
