@@ -37,7 +37,7 @@ void spawn_leave_terminal(void)
 bool spawn_prepare(const struct spawn *spawn, int keep)
 {
     /* Away from the terminal, whose Ctrl-C is for racefuzz alone. */
-    setsid();
+    spawn_leave_terminal();
     sigset_t none;
     sigemptyset(&none);
     for (int number = 1; number < NSIG; number++)

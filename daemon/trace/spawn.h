@@ -14,8 +14,8 @@ struct spawn {
     const struct overlay *overlay; /* or NULL, for the real files */
 };
 
-/* In the child: its own session, default signals, the overlay, the directory, and no descriptors
- * but the three and `keep` (or -1). Async-signal-safe. False with errno set. */
+/* In the child: its own process group, no terminal, default signals, the overlay, the directory,
+ * and no descriptors but the three and `keep` (or -1). Async-signal-safe. False with errno set. */
 bool spawn_prepare(const struct spawn *spawn, int keep);
 /* Instead: only the streams, the directory and the signal mask. It keeps the caller's terminal,
  * ignored signals, limits and inherited descriptors. */
