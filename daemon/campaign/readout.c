@@ -163,6 +163,15 @@ char *readout_long_tail(const struct engine *engine, int stream)
     return copy_tail(engine, stream, RF_OUTPUT_TAIL);
 }
 
+bool readout_cannot_copy_up(const char *program, int call_number, struct error *err)
+{
+    AUTO_FREE char *call = filter_syscall_name(call_number);
+    return fail(err,
+                "%s changes a file of another user or group (by the call %s), which its overlay "
+                "cannot copy; with RACEFUZZ_NO_OVERLAY=1 it changes the real files",
+                program, call);
+}
+
 bool readout_refusal(const struct engine *engine, struct error *err)
 {
     const char *program = engine->subject->target->argv.items[0];
@@ -185,11 +194,7 @@ bool readout_refusal(const struct engine *engine, struct error *err)
         return fail(err, "%s has more processes than racefuzz can follow (%d at once)", program,
                     RF_MAX_PROCESSES);
     case RF_CANNOT_COPY_UP:
-        return fail(
-            err,
-            "%s changes a file of another user or group (by the call %s), which its overlay "
-            "cannot copy; with RACEFUZZ_NO_OVERLAY=1 it changes the real files",
-            program, call);
+        return readout_cannot_copy_up(program, (int)engine->ending.detail, err);
     case RF_WAITS_OUTSIDE:
         return fail(
             err, "%s waits on a socket for another process, which the serial engine cannot control",

@@ -25,6 +25,8 @@ char *readout_tail(const struct engine *engine, int stream);
 char *readout_long_tail(const struct engine *engine, int stream);
 /* Says what an RF_END_UNSUPPORTED run could not do. Returns false. */
 bool readout_refusal(const struct engine *engine, struct error *err);
+/* One such refusal, which the live engine shares. */
+bool readout_cannot_copy_up(const char *program, int call_number, struct error *err);
 
 /* After a recording run: has later runs tell when they reach code that none has yet. */
 void readout_set_tripwires(struct engine *engine);

@@ -26,7 +26,42 @@ static const int always_stop[] = {
 };
 static const int name_a_peer[] = { SYS_connect, SYS_sendmsg, SYS_sendmmsg };
 
-static bool export_rules(int fd, bool allows_other_hosts)
+/* The calls that have an overlay copy a file or its folder up, besides those that open. */
+static const int change_files[] = {
+    SYS_creat,     SYS_openat2,   SYS_truncate,    SYS_mkdir,        SYS_mkdirat,
+    SYS_mknod,     SYS_mknodat,   SYS_bind,        SYS_rmdir,        SYS_unlink,
+    SYS_unlinkat,  SYS_rename,    SYS_renameat,    SYS_renameat2,    SYS_link,
+    SYS_linkat,    SYS_symlink,   SYS_symlinkat,   SYS_chmod,        SYS_fchmod,
+    SYS_fchmodat,  SYS_chown,     SYS_fchown,      SYS_lchown,       SYS_fchownat,
+    SYS_utime,     SYS_utimes,    SYS_futimesat,   SYS_utimensat,    SYS_setxattr,
+    SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr,
+};
+static const unsigned changing_flags[] = { O_WRONLY, O_RDWR, O_CREAT, O_TRUNC };
+
+bool fence_changes_files(long call)
+{
+    for (size_t i = 0; i < COUNT_OF(change_files); i++)
+        if (call == change_files[i])
+            return true;
+    return call == SYS_open || call == SYS_openat;
+}
+
+static bool add_file_rules(scmp_filter_ctx rules)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < COUNT_OF(change_files); i++)
+        ok = seccomp_rule_add(rules, STOP, change_files[i], 0) == 0;
+    for (size_t i = 0; ok && i < COUNT_OF(changing_flags); i++) {
+        unsigned flag = changing_flags[i];
+        ok = seccomp_rule_add(rules, STOP, SYS_open, 1, SCMP_A1(SCMP_CMP_MASKED_EQ, flag, flag)) ==
+                 0 &&
+             seccomp_rule_add(rules, STOP, SYS_openat, 1,
+                              SCMP_A2(SCMP_CMP_MASKED_EQ, flag, flag)) == 0;
+    }
+    return ok;
+}
+
+static bool export_rules(int fd, bool allows_other_hosts, bool watches_files)
 {
     scmp_filter_ctx rules = seccomp_init(SCMP_ACT_ALLOW);
     bool ok = rules && seccomp_attr_set(rules, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW) == 0 &&
@@ -37,16 +72,17 @@ static bool export_rules(int fd, bool allows_other_hosts)
         ok = seccomp_rule_add(rules, STOP, name_a_peer[i], 0) == 0;
     if (ok && !allows_other_hosts)
         ok = seccomp_rule_add(rules, STOP, SYS_sendto, 1, SCMP_A4(SCMP_CMP_NE, 0)) == 0;
-    ok = ok && seccomp_export_bpf(rules, fd) == 0;
+    ok = ok && (!watches_files || add_file_rules(rules)) && seccomp_export_bpf(rules, fd) == 0;
     seccomp_release(rules);
     return ok;
 }
 
-bool fence_build(fence_program *program, bool allows_other_hosts, struct error *err)
+bool fence_build(fence_program *program, bool allows_other_hosts, bool watches_files,
+                 struct error *err)
 {
     AUTO_CLOSE int fd = memfd_create("filter", MFD_CLOEXEC);
     VEC_RESERVE(program, BPF_MAXINSNS);
-    ssize_t size = fd >= 0 && export_rules(fd, allows_other_hosts)
+    ssize_t size = fd >= 0 && export_rules(fd, allows_other_hosts, watches_files)
                        ? pread(fd, program->items, BPF_MAXINSNS * sizeof *program->items, 0)
                        : -1;
     if (size <= 0)

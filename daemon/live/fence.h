@@ -11,7 +11,11 @@
 
 typedef VEC(struct sock_filter) fence_program;
 
-MUST_USE bool fence_build(fence_program *program, bool allows_other_hosts, struct error *err);
+/* `watches_files`: calls that change files by name, or their attributes, stop too. */
+MUST_USE bool fence_build(fence_program *program, bool allows_other_hosts, bool watches_files,
+                          struct error *err);
+/* Whether a call that has stopped is one of those. */
+bool fence_changes_files(long call);
 
 /* For a thread stopped at a call: 0 to let it through, or the errno to refuse it with, and then
  * `why` is for the user. `members` has the id of every thread and process that the run has made. */

@@ -27,8 +27,7 @@ bool live_engine_open(struct live_engine *engine, const struct subject *subject,
                       const atomic_bool *cancel, struct error *err)
 {
     *engine = (struct live_engine){ .subject = subject, .cancel = cancel };
-    return workspace_create(&engine->workspace, subject, err) &&
-           fence_build(&engine->fence, subject->target->network_host, err);
+    return workspace_create(&engine->workspace, subject, err);
 }
 
 void live_engine_close(struct live_engine *engine)
@@ -175,6 +174,15 @@ static void run_cleanup(struct live_run *run)
     string_list_free(&run->addresses);
 }
 
+static bool fit_fence(struct live_engine *engine, struct error *err)
+{
+    bool watches_files = engine->workspace.overlay;
+    if (engine->fence.len && engine->fence_watches_files == watches_files)
+        return true;
+    engine->fence_watches_files = watches_files;
+    return fence_build(&engine->fence, engine->subject->target->network_host, watches_files, err);
+}
+
 static bool prepare(struct live_run *run, struct error *err)
 {
     struct live_engine *engine = run->engine;
@@ -188,7 +196,7 @@ static bool prepare(struct live_run *run, struct error *err)
         overlay_free(TAKE_PTR(engine->workspace.overlay));
     else
         workspace_isolate(&engine->workspace, engine->subject);
-    if (!workspace_restore(&engine->workspace, true, false, err) ||
+    if (!fit_fence(engine, err) || !workspace_restore(&engine->workspace, true, false, err) ||
         !shell_run_setup(engine->subject, &engine->workspace, engine->cancel, err) ||
         !commons_open(&run->supervisor.commons, err))
         return false;

@@ -13,7 +13,8 @@ struct live_engine {
     const struct subject *subject;
     const atomic_bool *cancel;
     struct workspace workspace;
-    fence_program fence;
+    fence_program fence; /* built for the first run */
+    bool fence_watches_files;
     struct error refusal; /* the latest thing that the fence refused, or empty */
 };
 

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <sys/syscall.h>
 
+#include "daemon/campaign/readout.h"
 #include "daemon/live/pacing.h"
 #include "daemon/live/verdict.h"
 #include "daemon/live/witness.h"
@@ -98,8 +99,18 @@ static void on_call(struct live_run *run, struct notice *notice)
         note_concurrency(run);
         break;
     default:
+        task->steps_calls = fence_changes_files((long)regs.orig_rax);
         break;
     }
+}
+
+/* The program must never see this error, which it would not have had outside the overlay. */
+static bool check_copy_up(const struct live_run *run, const struct notice *notice,
+                          struct error *err)
+{
+    notice->task->steps_calls = false;
+    return (long)notice->regs->rax != -EOVERFLOW ||
+           readout_cannot_copy_up(run->supervisor.name, (int)notice->regs->orig_rax, err);
 }
 
 static void on_trap(struct live_run *run, struct task *task, struct user_regs_struct *regs)
@@ -134,6 +145,8 @@ bool live_run_notify(void *context, struct notice *notice, struct error *err)
     case NOTICE_CALL:
         on_call(run, notice);
         break;
+    case NOTICE_CALL_STEP:
+        return check_copy_up(run, notice, err);
     case NOTICE_TRAP:
         on_trap(run, task, notice->regs);
         break;
@@ -149,7 +162,6 @@ bool live_run_notify(void *context, struct notice *notice, struct error *err)
         verdict_on_end(run, notice->process->tracee.pid, notice->status);
         break;
     case NOTICE_INTERRUPTED:
-    case NOTICE_CALL_STEP:
     case NOTICE_JOB_STOP:
     case NOTICE_TICK:
         break;

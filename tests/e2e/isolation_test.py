@@ -210,6 +210,15 @@ class IsolationTest(unittest.TestCase):
         os.chown(self.work / "input", self.user, 0)
         self.assertIn("another user or group", self.search("./changes", "append", "input", expect=ERROR)[1])
 
+    def test_a_file_that_cannot_be_copied_is_no_finding_after_a_takeover(self):
+        if not self.user:
+            self.skipTest("only an ordinary user's overlay lacks other ids")
+        os.chown(self.work / "input", self.user, 0)
+        report, err = self.search("./changes", "append_after_unknown_call", "input", expect=ERROR)
+        self.assertIn("another user or group (by the call openat)", err)
+        self.assertFalse(report and report["findings"])
+        self.assertEqual((self.work / "input").read_text(), "original")
+
     def test_a_rename_between_mounts_is_pointed_out(self):
         self.assertIn("EXDEV", self.search("sh", "-c", 'touch new && mv new "$TMPDIR"', runs=3)[1])
 

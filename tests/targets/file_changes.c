@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static const char *argument;
@@ -102,16 +103,24 @@ static void lose_update(void)
     assert(counter == 9);
 }
 
+static void append_after_unknown_call(void)
+{
+    syscall(SYS_tuxcall); /* a number that Linux reserved and never used */
+    append();
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*run)(void);
-    } scenarios[] = { { "nothing", nothing },        { "create", create },
-                      { "append", append },          { "wreck", wreck },
-                      { "protect", protect },        { "link_out", link_out },
-                      { "wander", wander },          { "know_itself", know_itself },
-                      { "lose_update", lose_update } };
+    } scenarios[] = {
+        { "nothing", nothing },         { "create", create },
+        { "append", append },           { "wreck", wreck },
+        { "protect", protect },         { "link_out", link_out },
+        { "wander", wander },           { "know_itself", know_itself },
+        { "lose_update", lose_update }, { "append_after_unknown_call", append_after_unknown_call }
+    };
     argument = argv[argc - 1];
     race();
     for (size_t i = 0; argc > 1 && i < sizeof scenarios / sizeof *scenarios; i++)
