@@ -68,11 +68,13 @@ static bool report(const struct invocation *call, const struct causal_result *re
     unsigned points = longest_curve(&result->study);
     AUTO(string_list_free) string_list notes = { 0 };
     forecast_list_notes(result, &notes);
-    if (!points && !notes.len)
+    if (!points && result->is_complete)
+        VEC_PUSH(&notes, must_format("no line took enough processor time to be worth a try: %s "
+                                     "mostly waits, or is too short to measure",
+                                     target->argv.items[0]));
+    else if (!points)
         VEC_PUSH(&notes,
-                 must_format("no line took enough processor time to be worth a try: %s mostly "
-                             "waits, or needs more work to do",
-                             target->argv.items[0]));
+                 must_strdup("nothing could be predicted yet; allow more --time or --runs"));
     if (call->options->coz && points && points < FORECAST_COZ_POINTS)
         VEC_PUSH(&notes, must_format("set Minimum Points to %u or less in Coz's viewer", points));
     forecast_print(call->report, result, call->options->top);

@@ -24,7 +24,7 @@ struct lab {
     struct charger *charger;
     struct milestones milestones;
     struct map modules_seen;
-    bool has_lines;
+    bool has_lines, was_visited;
     bool is_whole_run; /* that is known after the first run */
     uint64_t began_ns, budget_ns, reported_ns, longest_run_ns;
     struct processor_use use;
@@ -75,6 +75,8 @@ static bool note_module(struct lab *lab, const struct module *module, struct err
 static bool notify(void *context, struct notice *notice, struct error *err)
 {
     struct lab *lab = context;
+    if (notice->kind == NOTICE_PROCESS_END && has_points(lab))
+        lab->was_visited |= milestones_read(&lab->milestones, notice->supervisor, 0).ended > 0;
     if (notice->kind != NOTICE_MODULES)
         return true;
     charger_note_process(lab->charger, notice->process, lab->catalog);
@@ -223,7 +225,7 @@ static bool on_round(void *context, struct supervisor *supervisor, struct error 
 static bool explain_no_visits(const struct lab *lab, struct error *err)
 {
     const struct study_point *point = lab->study->points.items;
-    if (!lab->stint.is_measuring)
+    if (!lab->stint.is_measuring && !lab->was_visited)
         return fail(
             err, "%s never reached its progress point %s; choose a line that marks a unit of work",
             program_name(lab), point->name);

@@ -4,7 +4,8 @@
 
 #include "daemon/profile/causal/planner.h"
 
-#define BUSY_MACHINE 0.2
+#define BUSY_MACHINE 0.5
+#define TELLING_SAMPLES 50
 #define MOSTLY_UNCHARGED 0.5
 #define NOTABLE_GAIN 0.01
 
@@ -81,11 +82,11 @@ void forecast_list_notes(const struct causal_result *result, string_list *notes)
         VEC_PUSH(notes, must_strdup("the program's coz.h points were not reached again and again, "
                                     "so the whole run was timed"));
     double charged = (double)result->samples_in_lines / (double)MAX(result->samples, 1);
-    if (!has_chosen && result->samples && charged < MOSTLY_UNCHARGED)
+    if (!has_chosen && result->samples >= TELLING_SAMPLES && charged < MOSTLY_UNCHARGED)
         VEC_PUSH(notes, must_format("%.0f%% of the samples were in code with no line table; build "
                                     "that with -g too",
                                     100 * (1 - charged)));
-    if (result->kept_waiting > BUSY_MACHINE)
+    if (result->samples >= TELLING_SAMPLES && result->kept_waiting > BUSY_MACHINE)
         VEC_PUSH(notes,
                  must_format("threads waited for a processor for %.0f%% as long as they ran; "
                              "predictions need a machine with nothing else to do",

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "daemon/profile/causal/promptness.h"
+#include "daemon/profile/mending.h"
 #include "schedules/base/mix.h"
 
 #define GATHERING_NS 4000000
@@ -20,6 +21,7 @@ enum watch_state {
     WATCH_RUNNING,
     WATCH_ASLEEP,   /* until somebody wakes it */
     WATCH_TIMED,    /* asleep with a timeout, and it will stop as its call returns */
+    WATCH_WRITING,  /* the remainder of a write that a round cut short */
     WATCH_CALLED,   /* told to stop */
     WATCH_GATHERED, /* stopped until the round closes */
     WATCH_PAUSED,
@@ -52,6 +54,7 @@ struct watch {
 struct pauser {
     struct pauser_terms terms;
     struct promptness promptness;
+    struct mending mending;
     VEC(struct watch) watches;
     uint64_t opened_ns;    /* of the round, or 0 between rounds */
     uint64_t roll_call_ns; /* when to see why some have not stopped */
@@ -83,6 +86,7 @@ void pauser_free(struct pauser *pauser)
     promptness_end(&pauser->promptness);
     VEC_EACH(watch, &pauser->watches)
         cleanup_close(&watch->schedstat_fd);
+    mending_free(&pauser->mending);
     VEC_FREE(&pauser->watches);
     free(pauser);
 }
@@ -345,16 +349,25 @@ static bool close_round(struct pauser *pauser, struct supervisor *supervisor, st
     return true;
 }
 
+/* One that comes late gets a round of its own, or its time in the kernel would go to a later line.
+ */
+static void gather(struct pauser *pauser, struct watch *watch, struct notice *notice)
+{
+    notice->is_held = true;
+    watch->state = WATCH_GATHERED;
+    watch->stopped_ns = os_now_ns();
+    if (!pauser->opened_ns)
+        open_round(pauser);
+}
+
 static void on_interrupted(struct pauser *pauser, struct watch *watch, struct notice *notice)
 {
     watch->is_awaited = false;
     watch->regs = *notice->regs;
-    if (!task_will_restart(notice->regs)) {
-        notice->is_held = true;
-        watch->state = WATCH_GATHERED;
-        watch->stopped_ns = os_now_ns();
-        if (!pauser->opened_ns)
-            open_round(pauser);
+    if (watch->task->steps_calls) {
+        watch->state = WATCH_WRITING;
+    } else if (!task_will_restart(notice->regs)) {
+        gather(pauser, watch, notice);
     } else if (task_activity_in_call(notice->regs) == ACTIVITY_TIMED) {
         watch->state = WATCH_TIMED;
         watch->has_entered_call = false;
@@ -430,6 +443,7 @@ static bool notify(void *context, struct notice *notice, struct error *err)
 {
     struct pauser *pauser = context;
     struct watch *watch = notice->task ? watch_of(pauser, notice->task) : NULL;
+    mending_notice(&pauser->mending, notice);
     switch (notice->kind) {
     case NOTICE_EXEC:
         promptness_begin(&pauser->promptness);
@@ -450,15 +464,23 @@ static bool notify(void *context, struct notice *notice, struct error *err)
         on_interrupted(pauser, watch, notice);
         break;
     case NOTICE_CALL_STEP:
-        if (!watch || watch->state != WATCH_TIMED)
-            return true;
-        on_call_step(watch, notice);
+        if (watch && watch->state == WATCH_TIMED) {
+            on_call_step(watch, notice);
+        } else if (watch && watch->state == WATCH_WRITING && !watch->task->steps_calls) {
+            watch->regs = *notice->regs;
+            watch->owed_ns = 0; /* its reader has paid */
+            gather(pauser, watch, notice);
+        }
         break;
     case NOTICE_TICK:
         break;
     default: /* ptrace(2): any other stop takes the place of an interruption */
         if (watch && watch->state == WATCH_CALLED)
             call(watch);
+        if (watch && watch->state == WATCH_WRITING && !watch->task->steps_calls) {
+            watch->state = WATCH_RUNNING;
+            credit(watch, read_schedstat(watch));
+        }
         return true;
     }
     return advance(pauser, notice->supervisor, err);
