@@ -86,6 +86,22 @@ def parser() -> argparse.ArgumentParser:
 
     _add_count(part("memory", "racefuzz's resident size over a long search"), "--runs", 10_000_000, "runs")
 
+    _add_count(part("corpus", "list, show and merge on large corpora"), "--repeats", 5, "trials")
+
+    workers = part("workers", "runs of two workers on two cores, beside one on one")
+    workers.add_argument("programs", type=Path, nargs="*", metavar="PROGRAM",
+                         help="correct programs (default: two counters)")
+    _add_duration(workers, "--time", "2s", "of each trial")
+    _add_count(workers, "--repeats", 5, "trials")
+
+    kills = part("kills", "what SIGKILL at random moments does to the corpus")
+    _add_count(kills, "--kills", 200, "kills, half of run and half of daemon")
+    _add_count(kills, "--seed", 1, "the seed of the moments")
+
+    soak = part("soak", "the daemon's memory, descriptors and corpus over a long time")
+    _add_duration(soak, "--time", "30m", "in all")
+    _add_duration(soak, "--slice", "1s", "of the shortest turn")
+
     search = part("search", "runs and seconds to the first failure, beside reruns and other tools", SEARCH_HELP)
     search.add_argument("folder", type=Path, metavar="FOLDER")
     search.add_argument("--table", type=Path, metavar="FILE",

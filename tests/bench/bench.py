@@ -9,14 +9,17 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
 import arguments
+import kills
 import latency
 import machine
 import memory
 import overhead
 import racefuzz
 import rate
+import scale
 import search
 import servers
+import soak
 import suite
 from errors import BenchError
 from finders import Finder, Racefuzz
@@ -78,6 +81,14 @@ def run_part(options: argparse.Namespace, scratch: Path) -> int:
             case "servers":
                 names = [name for name in servers.SERVERS if is_chosen(name, options.only)]
                 return 0 if servers.measure(scratch, names, options.runs) else 1
+            case "corpus":
+                scale.measure_corpus(scratch, options.repeats)
+            case "workers":
+                scale.measure_workers(scratch, options.programs, options.time, options.repeats)
+            case "kills":
+                return 0 if kills.measure(scratch, options.kills, options.seed) else 1
+            case "soak":
+                soak.measure(scratch, options.time, options.slice)
             case "search":
                 return 0 if run_search(options) else 1
     except BenchError as error:
