@@ -5,8 +5,8 @@
 #include "daemon/campaign/explain.h"
 #include "daemon/campaign/landmark.h"
 #include "daemon/campaign/readout.h"
+#include "daemon/campaign/side_search.h"
 #include "schedules/minimise.h"
-#include "schedules/search.h"
 
 #define FRESH_TRIES 3
 #define REPLAYS 10
@@ -16,8 +16,6 @@
 #define READABLE_SLOWDOWNS 6
 #define TANGLED_SLOWDOWNS 100 /* so many that searching afresh comes before deleting */
 #define AIMING_NS 1000000000
-#define AIMING_RUNS 100
-#define SCOUTING_RUNS 8 /* walks are analysed at first, to learn where to step */
 #define REPLAYING_NS 2000000000
 #define PLAIN_RUNS_NS 2000000000
 
@@ -156,45 +154,19 @@ static void search_for_shorter(struct minimising *work, struct plan *plan, const
 {
     struct bench hurried = *work->bench;
     hurried.timeout_ns = MIN(hurried.timeout_ns, AIMING_NS / 2);
-    const struct bench *bench = &hurried;
-    struct search *search = search_new(
-        &(struct search_options){ .seed = bench->setting->seed,
-                                  .strategy = strategy,
-                                  .max_stall_ns = bench->engine->subject->target->max_stall_ns });
-    AUTO(job_free) struct job job = { 0 };
-    AUTO(trace_free) struct trace trace = { 0 };
-    uint64_t deadline_ns = os_now_ns() + AIMING_NS;
-    for (int runs = 0; runs < AIMING_RUNS && !work->failed && plan->slowdowns.len > enough &&
-                       os_now_ns() < deadline_ns && search_next(search, &job);
-         runs++) {
-        AUTO(failure_free) struct failure failure = { 0 };
-        AUTO(survey_free) struct survey survey = { 0 };
-        job.analyse |= !job.walk.kind || runs < SCOUTING_RUNS;
-        struct order order = { &job.plan, job.analyse ? ORDER_ANALYSE : 0,
-                               job.walk.kind ? &job.walk : NULL };
-        work->failed =
-            !trial_order(bench, order, &search_knowledge(search)->steps, &failure, work->err);
-        if (work->failed || bench->engine->end != BATCH_STOPPED)
-            break;
-        if (job.walk.kind)
-            readout_walk(bench->engine, &job.plan);
-        if (job.analyse) {
-            readout_trace(bench->engine, &trace);
-            survey_make(&survey, &trace, 0);
-        }
-        search_learn(search, &job,
-                     &(struct outcome){ .survey = job.analyse ? &survey : NULL,
-                                        .choices = &(choice_list){ 0 },
-                                        .failed = failure.kind });
-        if (!failure_counts(&failure) || failure.signature != work->signature ||
-            job.plan.slowdowns.len >= TANGLED_SLOWDOWNS)
+    AUTO(side_search_free)
+    struct side_search side = side_search_begin(&hurried, strategy, AIMING_NS);
+    struct plan *found = &side.job.plan;
+    for (bool has_run = true; has_run && !work->failed && plan->slowdowns.len > enough;) {
+        work->failed = !side_search_next(&side, &has_run, work->err);
+        if (!has_run || !failure_counts(&side.failure) ||
+            side.failure.signature != work->signature || found->slowdowns.len >= TANGLED_SLOWDOWNS)
             continue;
-        trial_keep_check(&job.plan, &failure);
-        minimise(&job.plan, try_candidate, work);
-        if (job.plan.slowdowns.len < plan->slowdowns.len)
-            plan_copy(plan, &job.plan);
+        trial_keep_check(found, &side.failure);
+        minimise(found, try_candidate, work);
+        if (found->slowdowns.len < plan->slowdowns.len)
+            plan_copy(plan, found);
     }
-    search_free(search);
 }
 
 /* Without `may_search` it only deletes and merges. */

@@ -1,5 +1,6 @@
 #include "daemon/campaign/triage.h"
 
+#include "daemon/campaign/fidelity.h"
 #include "daemon/campaign/known.h"
 #include "daemon/live/live_finding.h"
 
@@ -61,7 +62,8 @@ static void count_unconfirmed(struct hunt *hunt, const struct failure *failure,
         hunt_distrust(hunt, RESTART_EXEC, why);
 }
 
-static bool announce(struct hunt *hunt, struct suspicion *suspicion, struct error *err)
+static bool announce(struct hunt *hunt, const struct bench *bench, struct suspicion *suspicion,
+                     struct error *err)
 {
     AUTO(recognition_free)
     struct recognition recognition = known_recognise(hunt->options->known, &suspicion->finding);
@@ -71,6 +73,13 @@ static bool announce(struct hunt *hunt, struct suspicion *suspicion, struct erro
         !hunt->subject.target->network_host)
         live_finding_give_opinion(&suspicion->finding, &hunt->subject, &suspicion->plan,
                                   hunt->listener->stop);
+    bool is_artefact;
+    if (!fidelity_judge(bench, &suspicion->finding, &is_artefact, err))
+        return false;
+    if (is_artefact) {
+        hunt_fail(hunt, LOSS_OF_CONTROL, err);
+        return false;
+    }
     VEC_PUSH(&hunt->bugs, (struct known_bug){ suspicion->failure.signature, suspicion->race });
     suspicion->race = (struct map){ 0 };
     pthread_mutex_lock(&hunt->lock);
@@ -100,7 +109,7 @@ static bool look_into(struct hunt *hunt, const struct bench *bench, struct suspi
             return false;
     }
     if (outcome == CONFIRMED)
-        return announce(hunt, suspicion, err);
+        return announce(hunt, bench, suspicion, err);
     count_unconfirmed(hunt, &suspicion->failure, outcome);
     return true;
 }
