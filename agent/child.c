@@ -186,8 +186,10 @@ static uint32_t status_of(const struct process *child)
 static void consume_news(struct process *child)
 {
     child->change = 0;
-    if (!child->threads)
-        process_delete(child);
+    if (child->threads)
+        return;
+    self->process->reaped_cpu_ns += child->cpu_ns + child->reaped_cpu_ns;
+    process_delete(child);
 }
 
 /* `wanted` is as for wait4. Returns 0 with `*changed` NULL if none has news and `options` say not

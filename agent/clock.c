@@ -5,11 +5,14 @@
 
 #include "agent/hold.h"
 #include "agent/probe.h"
+#include "agent/process.h"
 #include "agent/run.h"
 #include "agent/sched.h"
 #include "agent/timer.h"
 
 #define UPTIME_AT_START_NS (1000 * NS_PER_S)
+#define CLOCK_OF_THREAD 4
+#define CLOCK_KIND 3 /* all set, it is a descriptor's clock */
 #define CYCLES_PER_NS 3
 #define NS_PER_CLOCK_TICK 10000000 /* USER_HZ is 100 */
 /* Programs ask for centuries when they mean "for ever". */
@@ -20,6 +23,13 @@ RUN uint64_t clock_now_ns;
 static RUN uint64_t quiet_until_ns;
 
 void clock_advance(uint64_t span_ns)
+{
+    self->cpu_ns += span_ns;
+    self->process->cpu_ns += span_ns;
+    clock_jump(span_ns);
+}
+
+void clock_jump(uint64_t span_ns)
 {
     clock_now_ns += span_ns;
     if (clock_now_ns < quiet_until_ns)
@@ -60,17 +70,39 @@ static bool is_cpu_clock(int clock)
            clock == CLOCK_THREAD_CPUTIME_ID;
 }
 
-static bool is_clock(int clock)
+/* NULL if there is no such thread or process. clock_getcpuclockid() puts the id's complement above
+ * three bits, of which one says that it is a thread's. */
+static const uint64_t *cpu_time_of(int clock)
 {
+    uint32_t id = clock < 0 ? (uint32_t) ~(clock >> 3) : 0;
+    if (clock < 0 ? clock & CLOCK_OF_THREAD : clock == CLOCK_THREAD_CPUTIME_ID) {
+        const struct fiber *thread = id ? fiber_find(id) : self;
+        return thread ? &thread->cpu_ns : NULL;
+    }
+    const struct process *process = id ? process_find(id) : self->process;
+    return process ? &process->cpu_ns : NULL;
+}
+
+bool clock_exists(int clock)
+{
+    if (is_cpu_clock(clock))
+        return (clock > 0 || (clock & CLOCK_KIND) != CLOCK_KIND) && cpu_time_of(clock);
     return clock <= CLOCK_TAI && clock != CLOCK_SGI_CYCLE && clock != CLOCK_RELATIVE;
 }
 
 static uint64_t offset_ns(int clock)
 {
-    if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE ||
-        clock == CLOCK_REALTIME_ALARM || clock == CLOCK_TAI)
-        return shared.setting.epoch_s * NS_PER_S;
-    return is_cpu_clock(clock) ? 0 : UPTIME_AT_START_NS;
+    bool is_date = clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE ||
+                   clock == CLOCK_REALTIME_ALARM || clock == CLOCK_TAI;
+    return is_date ? shared.setting.epoch_s * NS_PER_S : UPTIME_AT_START_NS;
+}
+
+static uint64_t read_ns(int clock)
+{
+    if (!is_cpu_clock(clock))
+        return clock_now_ns + offset_ns(clock);
+    const uint64_t *used_ns = cpu_time_of(clock);
+    return used_ns ? *used_ns : 0;
 }
 
 bool clock_span_of(struct timespec time, uint64_t *span_ns)
@@ -84,6 +116,10 @@ bool clock_span_of(struct timespec time, uint64_t *span_ns)
 
 uint64_t clock_deadline_of(uint64_t time_ns, int clock)
 {
+    if (is_cpu_clock(clock)) {
+        time_ns -= MIN(time_ns, read_ns(clock));
+        clock = CLOCK_RELATIVE;
+    }
     uint64_t deadline = clock == CLOCK_RELATIVE ? clock_add(clock_now_ns, time_ns)
                                                 : time_ns - MIN(time_ns, offset_ns(clock));
     return clock_left_until(deadline) > FOR_EVER_NS ? NEVER : deadline;
@@ -116,15 +152,15 @@ time_value clock_timeval(uint64_t span_ns)
 long on_clock_gettime(struct call *call)
 {
     int clock = (int)call->arg[0];
-    if (!is_clock(clock))
+    if (!clock_exists(clock))
         return -EINVAL;
-    struct timespec now = clock_timespec(clock_now_ns + offset_ns(clock));
+    struct timespec now = clock_timespec(read_ns(clock));
     return POKE(call->arg[1], &now) ? 0 : -EFAULT;
 }
 
 long on_clock_getres(struct call *call)
 {
-    if (!is_clock((int)call->arg[0]))
+    if (!clock_exists((int)call->arg[0]))
         return -EINVAL;
     struct timespec resolution = clock_timespec(1);
     return !call->arg[1] || POKE(call->arg[1], &resolution) ? 0 : -EFAULT;
@@ -147,7 +183,8 @@ long on_time(struct call *call)
 
 long on_times(struct call *call)
 {
-    struct tms used = { .tms_utime = (long)(clock_now_ns / NS_PER_CLOCK_TICK) };
+    struct tms used = { .tms_utime = (long)(self->process->cpu_ns / NS_PER_CLOCK_TICK),
+                        .tms_cutime = (long)(self->process->reaped_cpu_ns / NS_PER_CLOCK_TICK) };
     if (call->arg[0] && !POKE(call->arg[0], &used))
         return -EFAULT;
     return (long)((clock_now_ns + UPTIME_AT_START_NS) / NS_PER_CLOCK_TICK);
@@ -158,9 +195,10 @@ long on_getrusage(struct call *call)
     int who = (int)call->arg[0];
     if (who != RUSAGE_SELF && who != RUSAGE_THREAD && who != RUSAGE_CHILDREN)
         return -EINVAL;
-    struct rusage usage = { 0 };
-    if (who != RUSAGE_CHILDREN)
-        usage = (struct rusage){ .ru_utime = clock_timeval(clock_now_ns), .ru_maxrss = 8192 };
+    uint64_t used_ns = who == RUSAGE_THREAD ? self->cpu_ns
+                       : who == RUSAGE_SELF ? self->process->cpu_ns
+                                            : self->process->reaped_cpu_ns;
+    struct rusage usage = { .ru_utime = clock_timeval(used_ns), .ru_maxrss = used_ns ? 8192 : 0 };
     return POKE(call->arg[1], &usage) ? 0 : -EFAULT;
 }
 
@@ -188,7 +226,7 @@ long on_nanosleep(struct call *call)
 long on_clock_nanosleep(struct call *call)
 {
     int clock = (int)call->arg[0];
-    if (!is_clock(clock) || clock == CLOCK_THREAD_CPUTIME_ID)
+    if (!clock_exists(clock) || clock == CLOCK_THREAD_CPUTIME_ID)
         return -EINVAL;
     if (call->arg[1] & TIMER_ABSTIME)
         return sleep_until(call->arg[2], clock, 0);

@@ -17,6 +17,8 @@ static inline uint64_t clock_add(uint64_t time_ns, uint64_t span_ns)
 
 /* Moves on, and lets whatever is then due happen. */
 void clock_advance(uint64_t span_ns);
+/* The same, but no thread has used the time. */
+void clock_jump(uint64_t span_ns);
 /* Announces a new deadline of a sleeper or timer, or a hold's limit. */
 void clock_expect(uint64_t deadline_ns);
 void clock_expect_hold(uint64_t limit_ns);
@@ -24,6 +26,7 @@ void clock_expect_hold(uint64_t limit_ns);
 uint64_t clock_next_deadline(void);
 
 uint64_t clock_read_cycles(void);
+bool clock_exists(int clock);
 
 /* Reads the target's timespec as a deadline: from now, or else on the given clock. A null pointer
  * is NEVER. Returns 0 or a negative errno. */

@@ -6,7 +6,7 @@
 #include <linux/poll.h>
 
 #include "agent/list.h"
-#include "agent/sys.h"
+#include "agent/priority.h"
 #include "schedules/thread_id.h"
 
 struct process;
@@ -50,6 +50,8 @@ struct fiber {
     uint64_t stack_top;
     uint8_t *vfork_stack; /* where its child may leave the top of the stack; NULL once it has */
     char name[16];
+    struct priority priority;
+    uint64_t cpu_ns;
 
     struct link in_all, in_queue, in_waiters, in_sleepers;
     enum rf_state state;

@@ -7,8 +7,6 @@
 #include "agent/process.h"
 #include "agent/run.h"
 
-#define MAX_CPUS 1024
-
 static RUN uint64_t random_draws;
 
 bool identity_fill_random(uint64_t address, uint64_t len)
@@ -58,32 +56,6 @@ long identity_open_cpu_list(uint64_t open_flags)
     if (fd >= 0)
         SYS(pwrite64, fd, start, text + sizeof text - start, 0);
     return fd;
-}
-
-long on_getcpu(struct call *call)
-{
-    uint32_t cpu = self->index % shared.setting.cpus, node = 0;
-    if (call->arg[0] && !POKE(call->arg[0], &cpu))
-        return -EFAULT;
-    return !call->arg[1] || POKE(call->arg[1], &node) ? 0 : -EFAULT;
-}
-
-long on_sched_getaffinity(struct call *call)
-{
-    uint64_t set[MAX_CPUS / 64] = { 0 };
-    uint32_t cpus = MIN(shared.setting.cpus, MAX_CPUS);
-    uint64_t size = ROUND_UP(cpus, 64) / 8;
-    if ((uint32_t)call->arg[1] < size || call->arg[1] % sizeof *set)
-        return -EINVAL;
-    for (uint32_t cpu = 0; cpu < cpus; cpu++)
-        set[cpu / 64] |= (uint64_t)1 << cpu % 64;
-    return sys_copy((void *)call->arg[2], set, size) ? (long)size : -EFAULT;
-}
-
-long on_getpriority(struct call *call)
-{
-    (void)call;
-    return 20; /* the kernel's way to say a nice value of 0 */
 }
 
 long on_getrandom(struct call *call)

@@ -12,9 +12,6 @@ void identity_show_pid(uint64_t address);
 /* A new descriptor that reads as /sys/devices/system/cpu/online would. */
 long identity_open_cpu_list(uint64_t open_flags);
 
-long on_getcpu(struct call *call);
-long on_sched_getaffinity(struct call *call);
-long on_getpriority(struct call *call);
 long on_getrandom(struct call *call);
 long on_sysinfo(struct call *call);
 long on_prlimit(struct call *call);

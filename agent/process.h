@@ -33,6 +33,7 @@ struct process {
     bool is_tool;                  /* likewise, until it makes a thread */
     bool is_client;                /* or a descendant of it */
     bool is_told_to_stop;
+    uint64_t cpu_ns, reaped_cpu_ns; /* its own, and that of the children that it has waited for */
     uint32_t signal_fd_count;
     struct signal_fd signal_fds[16];
     struct fiber *vfork_parent;

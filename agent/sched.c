@@ -103,7 +103,8 @@ static bool let_time_pass(void)
         return false;
     if (++clock_jumps % JUMPS_PER_CHECK == 0)
         check_only_timers_run();
-    clock_advance(deadline - MIN(deadline, clock_now_ns));
+    /* Threads that spin meanwhile use it. */
+    (ready.len ? clock_advance : clock_jump)(deadline - MIN(deadline, clock_now_ns));
     return true;
 }
 

@@ -6,6 +6,7 @@
 #include "agent/descriptor.h"
 #include "agent/host.h"
 #include "agent/readiness.h"
+#include "agent/run.h"
 #include "agent/transfer.h"
 
 static struct signal_fd *find(int fd)
@@ -16,13 +17,10 @@ static struct signal_fd *find(int fd)
     return NULL;
 }
 
-static bool is_full(void)
-{
-    return self->process->signal_fd_count == COUNT_OF(self->process->signal_fds);
-}
-
 static struct signal_fd *add(int fd, uint64_t set)
 {
+    if (self->process->signal_fd_count == COUNT_OF(self->process->signal_fds))
+        run_refuse(RF_NO_ROOM, __NR_signalfd4);
     struct signal_fd *entry = &self->process->signal_fds[self->process->signal_fd_count++];
     *entry = (struct signal_fd){ fd, set };
     return entry;
@@ -74,7 +72,7 @@ long signal_fd_read(uint64_t fd, struct iovec buffer)
 void signal_fd_duplicate(int fd, int original)
 {
     const struct signal_fd *entry = find(original);
-    if (entry && !is_full())
+    if (entry)
         add(fd, entry->set);
 }
 
@@ -91,7 +89,7 @@ long on_signalfd(struct call *call)
     uint64_t set;
     if (!PEEK(&set, call->arg[1]))
         return -EFAULT;
-    if (!entry && ((int)call->arg[0] != -1 || is_full()))
+    if (!entry && (int)call->arg[0] != -1)
         return -EINVAL;
     if (!entry) {
         long fd = descriptor_opened(

@@ -27,14 +27,23 @@ static long send_to_thread(uint64_t pid, uint64_t tid, struct signal_info info)
     return send_to(matches ? thread->process : NULL, thread, info);
 }
 
+/* Of the processes outside the run, only init and the first process's parent are known to exist. */
+static long send_to_process(uint32_t pid, struct signal_info info)
+{
+    if (pid == 1)
+        return info.number || SYS(geteuid, 0) ? -EPERM : 0;
+    if (pid == RF_FIRST_TID - 1)
+        return info.number ? -EPERM : 0;
+    const struct fiber *thread = fiber_find(pid); /* a thread's id stands for its process */
+    return send_to(thread ? thread->process : process_find(pid), NULL, info);
+}
+
 long on_kill(struct call *call)
 {
     int pid = (int)call->arg[0];
     struct signal_info info = signals_from_self(call->arg[1], SI_USER);
-    if (pid == RF_FIRST_TID - 1) /* the first process's parent */
-        return info.number ? -EPERM : 0;
     if (pid > 0)
-        return send_to(process_find((uint32_t)pid), NULL, info);
+        return send_to_process((uint32_t)pid, info);
     long result = -ESRCH;
     PROCESS_EACH(process)
         if (pid == -1 ? process != self->process
@@ -59,7 +68,7 @@ long on_rt_sigqueueinfo(struct call *call)
     if (!PEEK(&info, call->arg[2]))
         return -EFAULT;
     info.number = (int)call->arg[1];
-    return send_to(process_find((uint32_t)call->arg[0]), NULL, info);
+    return send_to_process((uint32_t)call->arg[0], info);
 }
 
 long on_rt_tgsigqueueinfo(struct call *call)

@@ -2,6 +2,7 @@
 
 #include <asm/siginfo.h>
 #include <asm/signal.h>
+#include <linux/resource.h>
 
 #include "agent/child.h"
 #include "agent/clock.h"
@@ -75,6 +76,12 @@ static void notify(const struct pending *entry)
         sched_wake(receiver, WAKE_INTERRUPTED);
 }
 
+static bool is_over_pending_limit(void)
+{
+    struct rlimit limit;
+    return SYS(getrlimit, RLIMIT_SIGPENDING, &limit) == 0 && queued >= limit.rlim_cur;
+}
+
 long signals_send(struct process *process, struct fiber *to, struct signal_info info)
 {
     child_control(process, info.number);
@@ -91,8 +98,10 @@ long signals_send(struct process *process, struct fiber *to, struct signal_info 
             (to ? entry->receiver == to && !entry->for_process : entry->for_process))
             return 1;
     }
-    if (queued == COUNT_OF(queue))
+    if (info.number >= SIGRTMIN && info.code == SI_QUEUE && is_over_pending_limit())
         return -EAGAIN;
+    if (queued == COUNT_OF(queue))
+        run_refuse(RF_NO_ROOM, __NR_rt_sigqueueinfo);
     queue[queued] = (struct pending){ info, process, receiver, !to };
     notify(&queue[queued++]);
     return 0;
@@ -268,6 +277,7 @@ long on_rt_sigaction(struct call *call)
     struct signal_action old = self->process->actions[number], new = old;
     if (call->arg[1] && !PEEK(&new, call->arg[1]))
         return -EFAULT;
+    new.mask &= ~UNBLOCKABLE;
     signals_log(self->process, number, call->arg[1] ? RF_WRITE : RF_READ);
     /* A shell's handlers, say, are not what the user is testing. */
     self->process->has_rivals_within |=

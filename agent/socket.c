@@ -12,8 +12,6 @@
 #include "agent/run.h"
 #include "agent/transfer.h"
 
-#define BATCH_ENTRY_SIZE (sizeof(struct message) + 8) /* struct mmsghdr */
-
 enum { SOCK_STREAM = 1, SCM_RIGHTS = 1, TCP_NODELAY = 1 };
 
 /* A bit for each name that the run has bound a local socket to, by its hash. */
@@ -132,10 +130,6 @@ long socket_redirect(struct call *call, struct destination *destination)
     struct message *message = &destination->message;
     if (call->number == __NR_sendto)
         return redirect(&call->arg[4], call->arg[5], &destination->address);
-    /* The kernel writes a batch's results in place, so callers are left to send one by one. */
-    for (uint32_t i = 0; call->number == __NR_sendmmsg && i < (uint32_t)call->arg[2]; i++)
-        if (PEEK(message, call->arg[1] + i * BATCH_ENTRY_SIZE) && message->name)
-            return -ENOSYS;
     if (call->number != __NR_sendmsg || !PEEK(message, call->arg[1]))
         return 0;
     call->arg[1] = (uint64_t)message;

@@ -4,7 +4,13 @@
 #include "agent/port.h"
 
 /* The kernel's headers leave these to libc. */
-enum { MSG_PEEK = 0x2, MSG_DONTWAIT = 0x40, MSG_WAITALL = 0x100, MSG_NOSIGNAL = 0x4000 };
+enum {
+    MSG_PEEK = 0x2,
+    MSG_DONTWAIT = 0x40,
+    MSG_WAITALL = 0x100,
+    MSG_NOSIGNAL = 0x4000,
+    MSG_WAITFORONE = 0x10000
+};
 
 struct message { /* struct msghdr */
     uint64_t name, name_len, vector, count, control, control_len, flags;

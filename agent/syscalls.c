@@ -9,6 +9,7 @@
 #include "agent/identity.h"
 #include "agent/memory.h"
 #include "agent/path.h"
+#include "agent/priority.h"
 #include "agent/process.h"
 #include "agent/readiness.h"
 #include "agent/run.h"
@@ -86,8 +87,8 @@ static long apply_rule(const struct rule *rule, struct call *call)
         descriptor_opened(result, 0);
     bool is_plain_file =
         (rule->flags & SC_FD) && call->number != __NR_flock && !descriptor_may_block(call->arg[0]);
-    bool only_takes =
-        rule->handler == on_read || rule->handler == on_epoll_wait || rule->handler == on_accept;
+    bool only_takes = rule->handler == on_read || rule->handler == on_recvmmsg ||
+                      rule->handler == on_epoll_wait || rule->handler == on_accept;
     if ((rule->flags & SC_CHANGES) && !is_plain_file && !(only_takes && result <= 0))
         readiness_changed(!only_takes);
     return result;

@@ -31,6 +31,7 @@ struct fiber *thread_create(struct process *process, const struct call *call)
     child->stack_top = stack ? stack : self->stack_top;
     child->fs_base = flags & CLONE_SETTLS ? call->arg[4] : self->fs_base;
     child->mask = self->mask;
+    child->priority = priority_inherit(&self->priority);
     child->set_tid = flags & CLONE_CHILD_SETTID ? call->arg[3] : 0;
     child->clear_tid = flags & CLONE_CHILD_CLEARTID ? call->arg[3] : 0;
     __builtin_memcpy(child->name, self->name, sizeof child->name);

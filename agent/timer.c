@@ -31,7 +31,7 @@ struct interval_value { /* struct itimerval */
     time_value it_interval, it_value;
 };
 
-static COMMON struct timer timers[1024];
+static COMMON struct timer timers[16384];
 static RUN uint32_t timer_end; /* none is in use from here on */
 
 void timer_deliver(void)
@@ -121,13 +121,13 @@ static void set(struct timer *timer, uint64_t value_ns, uint64_t interval_ns, in
         clock_expect(timer->deadline);
 }
 
-static struct timer *find_unused(void)
+static struct timer *find_unused(long call_number)
 {
     struct timer *timer = timers;
     while (timer < timers + timer_end && timer->kind != TIMER_UNUSED)
         timer++;
     if (timer == timers + COUNT_OF(timers))
-        return NULL;
+        run_refuse(RF_NO_ROOM, call_number);
     timer_end = MAX(timer_end, (uint32_t)(timer - timers) + 1);
     *timer = (struct timer){ 0 };
     return timer;
@@ -148,19 +148,18 @@ static struct timer *interval_timer(uint64_t which)
         return NULL;
     run_need_snapshot();
     struct timer *timer = find_timer(-1 - (int)which);
-    if (!timer && (timer = find_unused()))
-        *timer = (struct timer){ .kind = which == ITIMER_REAL ? TIMER_SIGNALS : TIMER_SILENT,
-                                 .process = self->process,
-                                 .id = -1 - (int)which,
-                                 .signal = SIGALRM };
+    if (!timer)
+        *(timer = find_unused(__NR_setitimer)) =
+            (struct timer){ .kind = which == ITIMER_REAL ? TIMER_SIGNALS : TIMER_SILENT,
+                            .process = self->process,
+                            .id = -1 - (int)which,
+                            .signal = SIGALRM };
     return timer;
 }
 
 long on_alarm(struct call *call)
 {
     struct timer *timer = interval_timer(ITIMER_REAL);
-    if (!timer)
-        return 0;
     uint64_t left_ns = time_left_ns(timer);
     set(timer, (uint32_t)call->arg[0] * NS_PER_S, 0, CLOCK_RELATIVE);
     return left_ns ? (long)MAX(1, (left_ns + NS_PER_S / 2) / NS_PER_S) : 0;
@@ -202,9 +201,7 @@ long on_setitimer(struct call *call)
 
 long on_timer_create(struct call *call)
 {
-    struct timer *timer = find_unused();
-    if (!timer)
-        return -EAGAIN;
+    struct timer *timer = find_unused(call->number);
     int id = (int)(timer - timers), clock = (int)call->arg[0];
     sigevent_t event = { .sigev_value.sival_int = id, .sigev_signo = SIGALRM };
     if (call->arg[1] && !PEEK(&event, call->arg[1]))
@@ -212,7 +209,7 @@ long on_timer_create(struct call *call)
     bool silent = event.sigev_notify == SIGEV_NONE;
     uint32_t tid =
         event.sigev_notify == SIGEV_THREAD_ID ? (uint32_t)event.sigev_notify_thread_id : 0;
-    if (clock > CLOCK_TAI || (tid && !fiber_find(tid)) ||
+    if (!clock_exists(clock) || (tid && !fiber_find(tid)) ||
         (!silent && (event.sigev_signo < 1 || event.sigev_signo > SIGNAL_COUNT)))
         return -EINVAL;
     if (!POKE(call->arg[2], &id))
@@ -290,13 +287,17 @@ long on_timer_delete(struct call *call)
 
 long on_timerfd_create(struct call *call)
 {
-    struct timer *timer = find_unused();
-    /* The flags are the same. */
-    long fd = timer ? descriptor_opened(SYS(eventfd2, 0, call->arg[1]), FD_TIMER) : -ENOMEM;
+    int clock = (int)call->arg[0];
+    if (clock != CLOCK_REALTIME && clock != CLOCK_MONOTONIC &&
+        (clock < CLOCK_BOOTTIME || clock > CLOCK_BOOTTIME_ALARM))
+        return -EINVAL;
+    struct timer *timer = find_unused(call->number);
+    long fd =
+        descriptor_opened(SYS(eventfd2, 0, call->arg[1]), FD_TIMER); /* the flags are the same */
     if (fd >= 0)
         *timer = (struct timer){ .kind = TIMER_DESCRIPTOR,
                                  .process = self->process,
-                                 .clock = (int)call->arg[0],
+                                 .clock = clock,
                                  .object = descriptor_object((uint64_t)fd),
                                  .descriptors = 1 };
     return fd;

@@ -15,16 +15,14 @@
 #include "agent/signals.h"
 #include "agent/socket.h"
 
+#define BATCH_ENTRY_SIZE (sizeof(struct message) + 8) /* struct mmsghdr */
+#define SPLICE_NONBLOCK 2
+
 /* The buffers of a call. For one with a single buffer, `vector` is null and `only` is that. */
 struct buffers {
     uint64_t vector, count;
     struct iovec only;
 };
-
-static bool is_batch(const struct call *call)
-{
-    return call->number == __NR_sendmmsg || call->number == __NR_recvmmsg;
-}
 
 static struct buffers buffers_of(const struct call *call)
 {
@@ -43,8 +41,7 @@ static struct buffers buffers_of(const struct call *call)
         return (struct buffers){ .vector = message.vector,
                                  .count = MIN(message.count, UIO_MAXIOV) };
     default:
-        return (struct buffers){ .vector = call->arg[1],
-                                 .count = is_batch(call) ? 0 : MIN(call->arg[2], UIO_MAXIOV) };
+        return (struct buffers){ .vector = call->arg[1], .count = MIN(call->arg[2], UIO_MAXIOV) };
     }
 }
 
@@ -61,7 +58,7 @@ static uint64_t *message_flags(struct call *call)
 {
     if (call->number == __NR_sendmsg || call->number == __NR_recvmsg)
         return &call->arg[2];
-    bool has_flags = call->number == __NR_sendto || call->number == __NR_recvfrom || is_batch(call);
+    bool has_flags = call->number == __NR_sendto || call->number == __NR_recvfrom;
     return has_flags ? &call->arg[3] : NULL;
 }
 
@@ -80,15 +77,28 @@ static bool is_blocking(uint64_t fd)
     return !(SYS(fcntl, fd, F_GETFL) & O_NONBLOCK);
 }
 
+/* Returns the flags that block_again() needs, or less than 0 if it does not block anyway. */
+static long unblock(uint64_t fd)
+{
+    long flags = SYS(fcntl, fd, F_GETFL);
+    if (flags < 0 || (flags & O_NONBLOCK))
+        return -1;
+    SYS(fcntl, fd, F_SETFL, flags | O_NONBLOCK);
+    return flags;
+}
+
+static void block_again(uint64_t fd, long flags)
+{
+    if (flags >= 0)
+        SYS(fcntl, fd, F_SETFL, flags);
+}
+
 long transfer_try(struct call *call, bool *blocks)
 {
-    long flags = SYS(fcntl, call->arg[0], F_GETFL);
-    *blocks = flags >= 0 && !(flags & O_NONBLOCK);
-    if (*blocks)
-        SYS(fcntl, call->arg[0], F_SETFL, flags | O_NONBLOCK);
+    long flags = unblock(call->arg[0]);
     long result = sys_forward(call);
-    if (*blocks)
-        SYS(fcntl, call->arg[0], F_SETFL, flags);
+    block_again(call->arg[0], flags);
+    *blocks = flags >= 0;
     return result;
 }
 
@@ -217,18 +227,74 @@ long on_write(struct call *call)
     return result;
 }
 
-/* Only between plain files. Callers take EINVAL to mean that they must read and write instead. */
+/* One message at a time, so that each has its address translated. */
+static long move_batch(const struct call *call, long number, long (*move)(struct call *call))
+{
+    uint64_t flags = call->arg[3] & ~(uint64_t)MSG_WAITFORONE, entry = call->arg[1];
+    long done = 0;
+    for (; done < MIN((uint32_t)call->arg[2], UIO_MAXIOV); done++, entry += BATCH_ENTRY_SIZE) {
+        long moved = move(&(struct call){ number, { call->arg[0], entry, flags } });
+        if (moved >= 0 && !POKE(entry + sizeof(struct message), &(uint32_t){ (uint32_t)moved }))
+            moved = -EFAULT;
+        if (moved < 0)
+            return done ?: moved;
+        flags |= call->arg[3] & MSG_WAITFORONE ? MSG_DONTWAIT : 0;
+        readiness_changed(number == __NR_sendmsg);
+    }
+    return done;
+}
+
+long on_sendmmsg(struct call *call)
+{
+    return move_batch(call, __NR_sendmsg, on_write);
+}
+
+/* The kernel looks at the timeout only after each message, so it is as if that were always over. */
+long on_recvmmsg(struct call *call)
+{
+    call->arg[3] |= call->arg[4] ? MSG_WAITFORONE : 0;
+    return move_batch(call, __NR_recvmsg, on_read);
+}
+
+/* Tries with both ends made non-blocking. If either would block, `wait` is for which, and otherwise
+ * its descriptor is -1. */
+static long try_splice(struct call *call, uint64_t from, uint64_t to, struct pollfd *wait)
+{
+    long from_flags = unblock(from), to_flags = unblock(to);
+    long result = sys_forward(call);
+    block_again(to, to_flags);
+    block_again(from, from_flags);
+    *wait = (struct pollfd){ .fd = (int)from, .events = POLLIN };
+    bool has_input = result != -EAGAIN || SYS(poll, wait, 1, 0) == 1;
+    if (has_input)
+        *wait = (struct pollfd){ .fd = (int)to, .events = POLLOUT };
+    if (result != -EAGAIN || (has_input ? to_flags : from_flags) < 0)
+        wait->fd = -1;
+    return result;
+}
+
+/* Not to or from a stream that the agent plays: callers take EINVAL to mean that they must read and
+ * write instead. */
 long on_splice(struct call *call)
 {
-    uint64_t first = call->arg[0];
-    uint64_t second = call->arg[call->number == __NR_sendfile || call->number == __NR_tee ? 1 : 2];
-    if (!descriptor_use(second, true))
+    long number = call->number;
+    uint64_t from = call->arg[number == __NR_sendfile];
+    uint64_t to = call->arg[number == __NR_sendfile ? 0 : number == __NR_tee ? 1 : 2];
+    uint64_t flags = number == __NR_splice ? call->arg[5] : number == __NR_tee ? call->arg[3] : 0;
+    if (!descriptor_use(number == __NR_sendfile ? from : to, true))
         return -EBADF;
-    if (call->number == __NR_sendfile && (descriptor_classify(first) & FD_SOCKET)) {
-        bool blocks;
-        return move_some(*call, POLLOUT, &blocks);
+    uint32_t kinds = descriptor_classify(from) | descriptor_classify(to);
+    if (kinds & (FD_OUTPUT | FD_RANDOM | FD_SIGNALS))
+        return -EINVAL;
+    if (!(kinds & FD_MAY_BLOCK))
+        return sys_forward(call);
+    for (;;) {
+        struct pollfd wait;
+        long result = try_splice(call, from, to, &wait);
+        if (result == -EPIPE)
+            signals_send_to_self(SIGPIPE);
+        if (wait.fd < 0 || (flags & SPLICE_NONBLOCK) ||
+            (result = transfer_await((uint64_t)wait.fd, wait.events)) != 0)
+            return result;
     }
-    return (descriptor_classify(first) | descriptor_classify(second)) & FD_MAY_BLOCK
-               ? -EINVAL
-               : sys_forward(call);
 }

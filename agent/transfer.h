@@ -12,4 +12,6 @@ long transfer_await(uint64_t fd, short events);
 
 long on_read(struct call *call);
 long on_write(struct call *call);
+long on_sendmmsg(struct call *call);
+long on_recvmmsg(struct call *call);
 long on_splice(struct call *call);

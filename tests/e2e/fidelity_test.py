@@ -3,7 +3,7 @@ import subprocess
 
 import support
 
-SOURCES = ["futexes.c", "threads.c", "signals.c", "io.c", "memory.c", "runtime.cpp"]
+SOURCES = ["futexes.c", "threads.c", "signals.c", "io.c", "memory.c", "scheduling.c", "runtime.cpp"]
 RUNS = 150
 OTHER_RUNS = {"thousand_threads": 8, "deep_recursion": 40, "loading_a_library_in_threads": 40, "allocator": 600,
               "finite_loop_that_looks_like_a_spin": 40}
@@ -22,12 +22,19 @@ class Fidelity(support.RacefuzzTest):
     def check_searched(self, source, scenario):
         self.assert_clean(support.build(f"fidelity/{source}"), scenario, runs=40)
 
+    def check_handed_over(self, scenario):
+        outcome = self.assert_clean(support.build("fidelity/differences.c"), scenario, runs=10)
+        self.assertEqual(outcome.json["engine"], "live", outcome)
+        self.assertRegex(outcome.err, "note: .*serial engine.*; going on with the live engine")
+
 
 for source in SOURCES:
     for scenario in support.scenarios(f"fidelity/{source}"):
         support.add_test(Fidelity, scenario, Fidelity.check_natively_and_searched, source, scenario)
 for scenario in support.scenarios("fidelity/virtual_time.c"):
     support.add_test(Fidelity, scenario, Fidelity.check_searched, "virtual_time.c", scenario)
+for scenario in support.scenarios("fidelity/differences.c"):
+    support.add_test(Fidelity, scenario, Fidelity.check_handed_over, scenario)
 for source, scenario in [("threads.c", "cancellation"), ("memory.c", "allocator"),
                          ("signals.c", "fault_handler_sees_original_addresses"),
                          ("runtime.cpp", "exceptions_cross_threads")]:

@@ -263,3 +263,59 @@ SCENARIO(descriptors_start_afresh)
     run_threads(2, leave_descriptor_open);
     CHECK(close(ends[0]) == 0);
 }
+
+enum { DATAGRAMS = 3 };
+
+static void *send_a_batch(void *address)
+{
+    int sender = socket(AF_INET, SOCK_DGRAM, 0);
+    struct iovec text = { "abc", 3 };
+    struct mmsghdr batch[DATAGRAMS];
+    for (int i = 0; i < DATAGRAMS; i++)
+        batch[i].msg_hdr =
+            (struct msghdr){ address, sizeof(struct sockaddr_in), &text, 1, NULL, 0, 0 };
+    CHECK(sendmmsg(sender, batch, DATAGRAMS, 0) == DATAGRAMS && batch[DATAGRAMS - 1].msg_len == 3);
+    char answer;
+    CHECK(recv(sender, &answer, 1, 0) == 1);
+    return NULL;
+}
+
+SCENARIO(batches_of_datagrams)
+{
+    int receiver = socket(AF_INET, SOCK_DGRAM, 0);
+    struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } },
+                       from;
+    CHECK(bind(receiver, (struct sockaddr *)&address, sizeof address) == 0);
+    CHECK(getsockname(receiver, (struct sockaddr *)&address, &(socklen_t){ sizeof address }) == 0);
+    pthread_t thread = start(send_a_batch, &address);
+    char bytes[8];
+    struct iovec buffer = { bytes, sizeof bytes };
+    struct mmsghdr batch[DATAGRAMS];
+    for (int i = 0; i < DATAGRAMS; i++)
+        batch[i].msg_hdr = (struct msghdr){ &from, sizeof from, &buffer, 1, NULL, 0, 0 };
+    CHECK(recvmmsg(receiver, batch, DATAGRAMS, 0, NULL) == DATAGRAMS && batch[1].msg_len == 3);
+    CHECK(sendto(receiver, "!", 1, 0, (struct sockaddr *)&from, sizeof from) == 1);
+    pthread_join(thread, NULL);
+}
+
+static void *splice_to_the_end(void *ends)
+{
+    const int *fds = ends;
+    while (splice(fds[0], NULL, fds[1], NULL, 4096, 0) > 0)
+        continue;
+    close(fds[1]);
+    return NULL;
+}
+
+SCENARIO(splicing_between_a_pipe_and_a_socket)
+{
+    int channel[2], pair[2];
+    char bytes[8];
+    CHECK(pipe(channel) == 0 && socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
+    CHECK_ERROR(splice(channel[0], NULL, pair[0], NULL, 1, SPLICE_F_NONBLOCK), EAGAIN);
+    pthread_t thread = start(splice_to_the_end, (int[]){ channel[0], pair[0] });
+    CHECK(write(channel[1], "abc", 3) == 3 && write(channel[1], "de", 2) == 2);
+    close(channel[1]);
+    CHECK(recv(pair[1], bytes, sizeof bytes, MSG_WAITALL) == 5 && memcmp(bytes, "abcde", 5) == 0);
+    pthread_join(thread, NULL);
+}
