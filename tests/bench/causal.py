@@ -6,7 +6,6 @@ It needs processors 0 and 1, so it is a command of its own: python3 tests/bench/
 import argparse
 import json
 import shutil
-import statistics
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -52,11 +51,12 @@ def command(program: Path, rounds: int, halved: str | None = None) -> list[str]:
 
 
 def real_gains(program: Path, rounds: int) -> dict[str, float]:
+    """By the best times, since a disturbance can only make a run longer."""
     times: dict[str | None, list[float]] = {halved: [] for halved in (None, *MARKS)}
     for _ in range(NATIVE_REPEATS):
         for halved, seconds in times.items():
             seconds.append(process.must_run(command(program, rounds, halved), LIMIT_SECONDS).wall_seconds)
-    return {mark: 1 - statistics.median(times[mark]) / statistics.median(times[None]) for mark in MARKS}
+    return {mark: 1 - min(times[mark]) / min(times[None]) for mark in MARKS}
 
 
 def predict(subject: Subject, target: list[str], seconds: float) -> dict[str, str]:
@@ -94,7 +94,7 @@ def points(part: float | None) -> str:
 
 def measure(subject: Subject, seconds: float) -> None:
     rounds, program = ROUNDS[subject.name], subject.build()
-    real = real_gains(program, 2 * rounds)
+    real = real_gains(program, rounds)
     whole = predict(subject, command(program, rounds), seconds)
     marked: dict[str, str] = {}
     coz: dict[str, float] = {}

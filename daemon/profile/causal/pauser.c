@@ -15,6 +15,7 @@
 #define WAKING_NS 50000         /* a thread that has run for less is still waking, or being born */
 #define FEW_THREADS 16
 #define ROUND_COSTS_PER_PERIOD 5
+#define MAX_STRETCH 2
 #define MAX_OPEN_FILES 256
 
 enum watch_state {
@@ -35,7 +36,7 @@ struct schedstat {
 struct watch {
     struct task *task;
     enum watch_state state;
-    bool is_awaited, has_entered_call;
+    bool is_awaited, was_woken, has_entered_call;
     int schedstat_fd;      /* or -1, if it is opened each time */
     struct schedstat seen; /* at the latest round that found it asleep or gathered it */
     uint64_t seen_ns;
@@ -62,6 +63,7 @@ struct pauser {
     uint64_t delay_ns;
     struct processor_use use;
     uint64_t sleepers_ran_ns; /* of the threads that this round found asleep again */
+    int64_t lateness_ns;      /* the most that one of them has overpaid */
     size_t sleepers;
 };
 
@@ -69,8 +71,9 @@ struct pauser {
 struct census {
     size_t awake, concerned; /* the second also counts those that are paused or will pay later */
     size_t processors;       /* that the gathered threads may use */
-    size_t tireless;         /* have wanted a processor ever since the last round */
-    double work_ns;          /* processor time since then, less what was saved */
+    uint64_t longest_saved_ns;
+    size_t tireless; /* have wanted a processor ever since the last round */
+    double work_ns;  /* processor time since then, less what was saved */
 };
 
 struct pauser *pauser_new(struct pauser_terms terms)
@@ -173,6 +176,14 @@ static void call(const struct watch *watch)
     ptrace(PTRACE_INTERRUPT, watch->task->tracee.pid, NULL, NULL);
 }
 
+/* Of a thread that has fallen asleep since the last round. */
+static int64_t overpayment_ns(const struct watch *watch, struct schedstat now)
+{
+    uint64_t waited_ns = watch->was_crowded ? 0 : now.waiting_ns - watch->seen.waiting_ns;
+    return watch->state == WATCH_RUNNING ? (int64_t)(watch->held_ns + waited_ns) - watch->owed_ns
+                                         : 0;
+}
+
 /* Sleepers are left alone unless they have a timeout. */
 static void look_at(struct pauser *pauser, struct watch *watch)
 {
@@ -187,10 +198,12 @@ static void look_at(struct pauser *pauser, struct watch *watch)
     if (state == 'Z' || state == 'X' ||
         (state == 'S' && task_look(watch->task) != ACTIVITY_TIMED)) {
         watch->state = WATCH_ASLEEP;
+        pauser->lateness_ns = MAX(pauser->lateness_ns, overpayment_ns(watch, now));
         pauser->sleepers++;
         pauser->sleepers_ran_ns += now.running_ns - watch->seen.running_ns;
         credit(watch, now);
     } else {
+        watch->was_woken = watch->state == WATCH_ASLEEP;
         watch->state = WATCH_CALLED;
         watch->is_awaited = state == 'R';
         watch->called = now;
@@ -200,14 +213,20 @@ static void look_at(struct pauser *pauser, struct watch *watch)
 static void open_round(struct pauser *pauser)
 {
     pauser->sleepers = pauser->sleepers_ran_ns = 0;
+    pauser->lateness_ns = 0;
     VEC_EACH(watch, &pauser->watches)
         if (watch->state == WATCH_RUNNING || watch->state == WATCH_ASLEEP)
             look_at(pauser, watch);
     pauser->opened_ns = os_now_ns();
     pauser->roll_call_ns = pauser->opened_ns + GATHERING_NS;
-    VEC_EACH(watch, &pauser->watches)
+    VEC_EACH(watch, &pauser->watches) {
+        /* Whoever woke it has probably gone to sleep since, and had been delayed too much. */
+        if (watch->was_woken)
+            watch->owed_ns -= pauser->lateness_ns;
+        watch->was_woken = false;
         if (watch->state == WATCH_CALLED)
             call(watch);
+    }
 }
 
 static struct census take_census(const struct pauser *pauser)
@@ -294,6 +313,7 @@ static uint64_t take_samples(struct pauser *pauser, struct census *census)
         longest_ns = MAX(longest_ns, watch->saved_ns);
         total_ns += watch->saved_ns;
     }
+    census->longest_saved_ns = census->concerned > 1 ? (uint64_t)longest_ns : 0;
     census->work_ns -= total_ns;
     double stretch = MAX(1, total_ns / (double)census->processors / MAX(longest_ns, 1));
     int64_t ahead_ns = 0;
@@ -305,14 +325,18 @@ static uint64_t take_samples(struct pauser *pauser, struct census *census)
     return (uint64_t)ahead_ns;
 }
 
-static void plan_next_round(struct pauser *pauser, uint64_t cost_ns)
+/* Each stop costs a thread a little processor time, which cannot be told from its work. So the
+ * pause is added to the interval, and paused threads stop no more often for their work than at the
+ * baseline. */
+static void plan_next_round(struct pauser *pauser, uint64_t cost_ns, uint64_t pause_ns)
 {
     cost_ns = MIN(cost_ns, 2 * pauser->interval_ns / ROUND_COSTS_PER_PERIOD);
     pauser->round_cost_ns = (pauser->round_cost_ns * 7 + cost_ns) / 8;
     pauser->interval_ns =
         MAX(pauser->terms.period_ns, pauser->round_cost_ns * ROUND_COSTS_PER_PERIOD);
     /* Uneven, or rounds could fall into step with the program. */
-    pauser->next_round_ns = os_now_ns() + pauser->interval_ns * 3 / 4 +
+    pauser->next_round_ns = os_now_ns() + MIN(pause_ns, MAX_STRETCH * pauser->interval_ns) +
+                            pauser->interval_ns * 3 / 4 +
                             mix_below(&pauser->terms.seed, pauser->interval_ns / 2);
 }
 
@@ -333,7 +357,7 @@ static bool close_round(struct pauser *pauser, struct supervisor *supervisor, st
     struct census census = take_census(pauser);
     uint64_t pause_ns = take_samples(pauser, &census), now_ns = os_now_ns();
     uint64_t delay_ns = (uint64_t)MAX(time_to_take_off(pauser, &census, pause_ns, now_ns), 0);
-    plan_next_round(pauser, now_ns - pauser->opened_ns);
+    plan_next_round(pauser, now_ns - pauser->opened_ns, census.longest_saved_ns);
     pauser->closed_ns = now_ns;
     pauser->opened_ns = 0;
     pauser->delay_ns += delay_ns;
