@@ -22,8 +22,7 @@ bool die_follow(Dwarf_Die *die, unsigned attribute, Dwarf_Die *target)
     return dwarf_formref_die(dwarf_attr_integrate(die, attribute, &found), target) != NULL;
 }
 
-/* The entry that stands in the scope where the source has it. */
-static Dwarf_Die declaration_of(Dwarf_Die die)
+Dwarf_Die die_declaration(Dwarf_Die die)
 {
     for (int hops = 0; hops < DIE_DEPTH_MAX; hops++)
         if (!die_follow(&die, DW_AT_abstract_origin, &die) &&
@@ -56,7 +55,7 @@ static const char *scope_name(Dwarf_Die *scope)
 
 char *die_qualified_name(Dwarf_Die *die)
 {
-    Dwarf_Die declaration = declaration_of(*die);
+    Dwarf_Die declaration = die_declaration(*die);
     Dwarf_Off offset = dwarf_dieoffset(&declaration);
     const char *own_name = die_string(die, DW_AT_name);
     Dwarf_Die scope;

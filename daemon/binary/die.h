@@ -15,6 +15,8 @@ enum { DIE_DEPTH_MAX = 200 };
 const char *die_string(Dwarf_Die *die, unsigned attribute);
 bool die_number(Dwarf_Die *die, unsigned attribute, uint64_t *value);
 bool die_follow(Dwarf_Die *die, unsigned attribute, Dwarf_Die *target);
+/* The entry that stands in the scope where the source has it. */
+Dwarf_Die die_declaration(Dwarf_Die die);
 /* With the namespaces, types and functions around it; NULL if nameless. The caller frees it. */
 char *die_qualified_name(Dwarf_Die *die);
 /* The file that declares it, or NULL. */

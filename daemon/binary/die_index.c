@@ -18,12 +18,23 @@ struct unit {
     range_list functions;
 };
 
+/* An inlined call, or the function at the root of some. Those inside it follow it. */
+struct call {
+    Dwarf_Die die;
+    size_t first_range, end_range; /* in `call_ranges` */
+    size_t end;                    /* of those inside it */
+};
+
 struct die_index {
     Dwarf *dwarf;
     VEC(struct unit) units;
     range_list unit_ranges;
     VEC(Dwarf_Die) entries;
     struct map variables; /* address to 1 + an index into `entries` */
+    VEC(struct call) calls;
+    range_list call_ranges;
+    struct map call_roots; /* a function's entry, by its address in memory, to 1 + an index */
+    struct map names;      /* a declaration's, in the same way, to its name */
 };
 
 static void add_ranges(range_list *list, Dwarf_Die *die, size_t owner)
@@ -91,6 +102,12 @@ void die_index_close(struct die_index *index)
     VEC_FREE(&index->unit_ranges);
     VEC_FREE(&index->entries);
     map_free(&index->variables);
+    VEC_FREE(&index->calls);
+    VEC_FREE(&index->call_ranges);
+    map_free(&index->call_roots);
+    MAP_EACH(name, &index->names)
+        free((char *)(uintptr_t)name->value);
+    map_free(&index->names);
     dwarf_end(index->dwarf);
     free(index);
 }
@@ -198,6 +215,63 @@ bool die_index_function(struct die_index *index, uint64_t address, Dwarf_Die *fu
     if (range)
         *function = index->entries.items[range->owner];
     return range != NULL;
+}
+
+/* A block's own ranges may be missing, or leave out code that is inlined into it, so only what is
+ * inside a block is listed. */
+static void list_calls(struct die_index *index, Dwarf_Die *scope, int depth)
+{
+    bool is_call = dwarf_tag(scope) != DW_TAG_lexical_block;
+    size_t own = index->calls.len;
+    if (is_call) {
+        size_t first_range = index->call_ranges.len;
+        add_ranges(&index->call_ranges, scope, own);
+        VEC_PUSH(&index->calls, (struct call){ *scope, first_range, index->call_ranges.len, 0 });
+    }
+    DIE_EACH_CHILD(child, scope) {
+        int tag = dwarf_tag(&child);
+        if (depth < DIE_DEPTH_MAX &&
+            (tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block))
+            list_calls(index, &child, depth + 1);
+    }
+    if (is_call)
+        index->calls.items[own].end = index->calls.len;
+}
+
+static bool call_covers(const struct die_index *index, const struct call *call, uint64_t address)
+{
+    for (size_t i = call->first_range; i < call->end_range; i++)
+        if (address >= index->call_ranges.items[i].start &&
+            address < index->call_ranges.items[i].end)
+            return true;
+    return false;
+}
+
+void die_index_inlined(struct die_index *index, Dwarf_Die *function, uint64_t address,
+                       die_list *calls)
+{
+    uint64_t *root = map_slot(&index->call_roots, (uintptr_t)function->addr);
+    if (!*root) {
+        *root = index->calls.len + 1;
+        list_calls(index, function, 0);
+    }
+    for (size_t at = *root, end = index->calls.items[*root - 1].end; at < end;) {
+        const struct call *call = &index->calls.items[at++];
+        if (call_covers(index, call, address)) {
+            VEC_PUSH(calls, call->die);
+            end = call->end;
+        } else {
+            at = call->end;
+        }
+    }
+}
+
+const char *die_index_name(struct die_index *index, Dwarf_Die *die)
+{
+    uint64_t *name = map_slot(&index->names, (uintptr_t)die_declaration(*die).addr);
+    if (!*name)
+        *name = (uintptr_t)die_qualified_name(die);
+    return (const char *)(uintptr_t)*name;
 }
 
 bool die_index_variable(struct die_index *index, uint64_t address, Dwarf_Die *variable)

@@ -6,8 +6,6 @@
 
 enum { DW_AT_DISCRIMINATOR = 0x2136 }; /* DW_AT_GNU_discriminator, which elfutils 0.188 lacks */
 
-typedef VEC(Dwarf_Die) die_list;
-
 char *frames_whole_path(Dwarf_Die *unit, const char *file)
 {
     const char *folder = file[0] == '/' ? NULL : die_string(unit, DW_AT_comp_dir);
@@ -50,25 +48,6 @@ static struct frame frame_of_call_site(Dwarf_Die *unit, Dwarf_Die *inlined)
     return frame_at(unit, dwarf_filesrc(files, file, NULL, NULL), line);
 }
 
-/* Appends the inlined calls under `scope` that cover `address`, outermost first. */
-static bool find_inlined(Dwarf_Die *scope, uint64_t address, int depth, die_list *functions)
-{
-    if (depth == DIE_DEPTH_MAX)
-        return false;
-    DIE_EACH_CHILD(child, scope) {
-        int tag = dwarf_tag(&child);
-        if (tag == DW_TAG_inlined_subroutine && dwarf_haspc(&child, address) > 0) {
-            VEC_PUSH(functions, child);
-            find_inlined(&child, address, depth + 1, functions);
-            return true;
-        }
-        /* A block's own ranges may be missing, or leave out code that is inlined into it. */
-        if (tag == DW_TAG_lexical_block && find_inlined(&child, address, depth + 1, functions))
-            return true;
-    }
-    return false;
-}
-
 static const char *mangled_name(Dwarf_Die *function)
 {
     const char *name = die_string(function, DW_AT_linkage_name);
@@ -88,7 +67,7 @@ static enum mangling name_frame(struct frame *frame, const struct module *module
         (demangle_kind(symbol->name) != MANGLING_NONE || image_is_runtime(module->image)))
         name = symbol->name;
     if (!name && function)
-        frame->function = die_qualified_name(function);
+        frame->function = must_strdup(die_index_name(module->dies, function));
     if (!name && !frame->function && symbol)
         name = symbol->name;
     if (!name)
@@ -169,7 +148,7 @@ void frames_describe(struct module *module, uint64_t address, call_stack *stack)
     AUTO_VEC die_list inlined = { 0 };
     bool has_function = die_index_function(dies, address, &outermost);
     if (has_function)
-        find_inlined(&outermost, address, 0, &inlined);
+        die_index_inlined(dies, &outermost, address, &inlined);
 
     /* The line table places the innermost function, and each inlined call places its caller. */
     struct frame frame = frame_of_line_table(&unit, address);
@@ -197,7 +176,7 @@ void frames_list_scopes(struct module *module, uint64_t address, source_scopes *
         return;
     AUTO_VEC die_list functions = { 0 };
     VEC_PUSH(&functions, outermost);
-    find_inlined(&outermost, address, 0, &functions);
+    die_index_inlined(dies, &outermost, address, &functions);
     const char *producer = die_string(&unit, DW_AT_producer);
     const struct symbol *symbol = module_symbol(module, address);
     for (size_t i = 0; i < functions.len; i++) {

@@ -174,8 +174,11 @@ const struct spot *atlas_spot(struct atlas *atlas, site_id site)
     return spot;
 }
 
-void atlas_split(struct atlas *atlas, site_id start, site_id end, piece_list *pieces)
+void atlas_split(struct atlas *atlas, const struct profile_tally *block, piece_list *pieces)
 {
+    site_id start = block->from;
+    site_id end =
+        !block->count && atlas_spot(atlas, start)->function == start ? start + 1 : block->to;
     struct atlas_module module = module_of(atlas, start);
     AUTO_VEC source_rows rows = { 0 };
     pieces->len = 0;

@@ -35,8 +35,9 @@ struct source_map *atlas_source(struct atlas *atlas, site_id site);
 void atlas_learn_aliases(struct atlas *atlas, const struct profile *profile);
 /* It lives as long as the atlas. */
 const struct spot *atlas_spot(struct atlas *atlas, site_id site);
-/* Replaces `pieces` by those of the code from `start` to `end`. */
-void atlas_split(struct atlas *atlas, site_id start, site_id end, piece_list *pieces);
+/* Replaces `pieces` by those of a block. Of a function that was never entered it gives only the
+ * first, since such functions are most of a large program. */
+void atlas_split(struct atlas *atlas, const struct profile_tally *block, piece_list *pieces);
 
 static inline const struct frame *spot_outermost(const struct spot *spot)
 {

@@ -47,7 +47,7 @@ static void add_blocks(struct builder *builder, const struct profile *profile, s
     VEC_EACH(block, &profile->tallies[PROFILE_BLOCK].list) {
         if (!block->count)
             continue;
-        atlas_split(atlas, block->from, block->to, &pieces);
+        atlas_split(atlas, block, &pieces);
         VEC_EACH(piece, &pieces) {
             const struct spot *spot = atlas_spot(atlas, piece->site);
             uint32_t file = child_of(builder, 0, spot_outermost(spot)->module, NULL);

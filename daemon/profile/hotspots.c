@@ -160,7 +160,7 @@ static void add_counts(struct finder *finder, const struct profile *profile)
     AUTO_VEC piece_list pieces = { 0 };
     AUTO(map_free) struct map copies = { 0 };
     VEC_EACH(block, &profile->tallies[PROFILE_BLOCK].list) {
-        atlas_split(finder->atlas, block->from, block->to, &pieces);
+        atlas_split(finder->atlas, block, &pieces);
         VEC_EACH(piece, &pieces)
             add_piece(finder, *piece, block->count, &copies);
     }

@@ -125,7 +125,7 @@ static void add_block(struct llvm_profile *llvm, struct atlas *atlas,
                       const struct profile_tally *block)
 {
     AUTO_VEC piece_list pieces = { 0 };
-    atlas_split(atlas, block->from, block->to, &pieces);
+    atlas_split(atlas, block, &pieces);
     VEC_EACH(piece, &pieces) {
         uint32_t rounds, line = line_at(llvm, atlas, piece->site, &rounds);
         if (line)

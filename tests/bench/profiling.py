@@ -1,14 +1,17 @@
 """What `profile` costs, and what `audit` makes of honest and skewed profilers."""
 
+import argparse
 import json
 import shlex
-import shutil
 import statistics
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
+import arguments
 import compiler
+import machine
 import markdown
 import process
 import racefuzz
@@ -17,7 +20,10 @@ from errors import BenchError
 
 LIMIT_SECONDS = 300
 TARGETS = Path(__file__).resolve().parent.parent / "targets"
-PYTHON_WORK = "import json\nfor _ in range(60): json.loads(json.dumps([{'k': str(i), 'v': [i] * 5} for i in range(3000)]))"
+PYTHON_WORK = """import json
+for _ in range(40):
+    json.loads(json.dumps([{"k": str(i), "v": [i] * 5} for i in range(3000)]))"""
+PROGRAMS = ("steady", "gzip", "sort", "python", "ping_pong")
 MODES = {"bpf": ["--sampler", "bpf"], "timer": ["--sampler", "timer"], "counts": ["--mode", "counts"]}
 
 
@@ -25,10 +31,12 @@ def commands(scratch: Path) -> dict[str, list[str]]:
     text = scratch / "input.txt"
     if not text.exists():
         workloads.write_input(text)
+    steady = scratch / "profiled"
+    process.must_run(["cc", "-O2", "-g", "-pthread", "-o", steady, TARGETS / "profiled.c"], LIMIT_SECONDS)
     return {
-        "gzip": ["gzip", "-9", "-c", str(text)],
-        "xz": ["xz", "-T4", "-2", "--block-size=512KiB", "-c", str(text)],
-        "sort": ["sort", "--parallel=4", "-S64M", *[str(text)] * 3],
+        "steady": [str(steady), "steady", "15000"],
+        "gzip": ["gzip", "-c", str(text)],
+        "sort": ["sort", "--parallel=4", "-S64M", str(text), str(text)],
         "python": [sys.executable, "-c", PYTHON_WORK],
         "ping_pong": [str(compiler.build("ping_pong", scratch))],
     }
@@ -50,30 +58,25 @@ def measure_stolen_time(scratch: Path, repeats: int) -> None:
 
 
 def measure_cost(scratch: Path, chosen: dict[str, list[str]], repeats: int) -> None:
-    markdown.section("Profiling", f"Time from the program's start to its end over that of the plain run just before: "
-                                  f"the median of {repeats}, with racefuzz's own estimate in brackets. *More* is what "
-                                  "the whole command takes besides, to load the BPF program and to report. perf is "
-                                  "`perf record -F 499 --call-graph dwarf`, with no report, less its time for `true`.")
-    markdown.header("program", "plain, ms", *MODES, "more, ms", "perf")
+    markdown.section("Profiling", f"Time added between the program's start and its end: the best of {repeats} runs "
+                                  "over the best plain one, with racefuzz's own estimate in brackets. *More* is what "
+                                  "the whole command takes besides, to load the BPF program and to report.")
+    markdown.header("program", "plain, ms", *MODES, "more, ms")
     for name, command in chosen.items():
-        plain: list[float] = []
-        ratios: dict[str, list[float]] = {mode: [] for mode in [*MODES, "perf"]}
+        times: dict[str, list[float]] = {mode: [] for mode in ["plain", "more", *MODES]}
         estimates: dict[str, float] = {}
-        more: list[float] = []
         for _ in range(repeats):
+            times["plain"].append(process.must_run(command, LIMIT_SECONDS).wall_seconds)
             for mode, options in MODES.items():
-                plain.append(process.must_run(command, LIMIT_SECONDS).wall_seconds)
                 result, ended = _racefuzz(scratch, ["profile", *options, "--", *command])
-                ratios[mode].append(result["seconds"] / plain[-1] - 1)
+                times[mode].append(result["seconds"])
                 estimates[mode] = result["overhead"]
                 if mode == "bpf":
-                    more.append(ended.wall_seconds - result["seconds"])
-            if shutil.which("perf"):
-                ratios["perf"].append((_perf(scratch, command) - _perf(scratch, ["true"])) / plain[-1] - 1)
-        markdown.row(name, markdown.milliseconds(statistics.median(plain)),
-                     *(f"{statistics.median(ratios[mode]):.1%} ({estimates[mode]:.1%})" for mode in MODES),
-                     markdown.milliseconds(statistics.median(more)),
-                     f"{statistics.median(ratios['perf']):.1%}" if ratios["perf"] else markdown.ABSENT)
+                    times["more"].append(ended.wall_seconds - result["seconds"])
+        plain = min(times["plain"])
+        markdown.row(name, markdown.milliseconds(plain),
+                     *(f"{min(times[mode]) / plain - 1:.1%} ({estimates[mode]:.1%})" for mode in MODES),
+                     markdown.milliseconds(min(times["more"])))
 
 
 def measure_audits(scratch: Path, chosen: dict[str, list[str]]) -> None:
@@ -99,9 +102,29 @@ def _racefuzz(scratch: Path, words: list[str]) -> tuple[dict[str, Any], process.
         raise BenchError(f"cannot read racefuzz's result: {error!r}") from error
 
 
-def _perf(scratch: Path, command: list[str]) -> float:
-    data = scratch / "perf.data"
-    data.unlink(missing_ok=True)
-    return process.must_run(["perf", "record", "-q", "-F", "499", "--call-graph", "dwarf", "--no-buildid",
-                             "--no-buildid-cache", "--no-bpf-event", "-o", data, "--", *command],
-                            LIMIT_SECONDS).wall_seconds
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["stolen", "cost", "audit"])
+    parser.add_argument("--repeats", type=arguments.count, default=5, help="of each timing (default: 5)")
+    parser.add_argument("--only", action="append", choices=PROGRAMS, help="only this program; may be repeated")
+    options = parser.parse_args()
+    try:
+        print(machine.describe(machine.pin(None)), flush=True)
+        with tempfile.TemporaryDirectory(prefix="racefuzz-bench-") as folder:
+            scratch = Path(folder)
+            chosen = {name: command for name, command in commands(scratch).items()
+                      if name in (options.only or PROGRAMS)}
+            if options.part == "stolen":
+                measure_stolen_time(scratch, options.repeats)
+            elif options.part == "cost":
+                measure_cost(scratch, chosen, options.repeats)
+            else:
+                measure_audits(scratch, {name: command for name, command in chosen.items() if name != "ping_pong"})
+    except BenchError as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
