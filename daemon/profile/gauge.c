@@ -5,15 +5,16 @@
 #define SAMPLES_TO_MATTER 2
 /* A copy has a cost of its own, so less than this level is had by padding only some phases. */
 #define LEAST_LEVEL 0.4
-#define LEAST_MARKS_PER_MS 10
+#define LEAST_MARKS_PER_MS 20
 #define ENOUGH_MARKED_SHARE 0.2
-#define UNPADDED_MARKER (GOVERNOR_MARKERS - 1)
+#define UNPADDED_MARKER (PACE_MARKERS - 1)
 
 void gauge_free(struct gauge *gauge)
 {
     VEC_EACH(function, &gauge->functions)
         VEC_FREE(&function->counts_then);
     VEC_FREE(&gauge->functions);
+    VEC_FREE(&gauge->marked);
     map_free(&gauge->by_site);
     governor_free(&gauge->governor);
     padding_free(gauge->padding);
@@ -54,38 +55,39 @@ void gauge_take_sample(struct gauge *gauge, const struct program *program, remot
     gauge->unpadded_samples += !function || !function->padded || function->padded->is_refused;
 }
 
-static uint64_t read_marker(const struct gauge *gauge, const struct gauge_marker *marker)
+/* Since the last time. */
+static double take_marks(const struct gauge *gauge, struct gauged *function)
 {
-    const struct padded *padded = gauge->functions.items[marker->function].padded;
-    uint64_t count = 0;
+    const struct padded *padded = function->padded;
+    uint64_t count = 0, then = function->marks_then;
+    if (!padded || !padded->marker.kind)
+        return 0;
     padding_read_counters(gauge->padding, padded->first_counter + (uint32_t)padded->marker.leader,
                           1, &count);
-    return count;
+    function->marks_then = count;
+    return (double)(count - MIN(count, then));
 }
 
 double gauge_end_phase(struct gauge *gauge, enum phase phase, double cpu_ns, double sample_ns)
 {
-    struct governor *governor = &gauge->governor;
-    struct phase_reading *reading = &governor->cycles[governor->cycle_count][phase];
-    double marking_ns = 0;
-    for (size_t i = 0; i < gauge->marker_count; i++) {
-        struct gauge_marker *marker = &gauge->markers[i];
-        struct marker code = gauge->functions.items[marker->function].padded->marker;
-        uint64_t count = code.kind ? read_marker(gauge, marker) : marker->count_then;
-        reading->marks[i] = (double)(int64_t)(count - marker->count_then);
-        marker->count_then = count;
-        marking_ns += phase != PHASE_PADDED ? reading->marks[i] * code.cost_ns : 0;
-    }
-    reading->marks[UNPADDED_MARKER] = gauge->unpadded_samples;
-    reading->cpu_ns = fmax(cpu_ns - marking_ns, cpu_ns / 2);
-    double each_ns = cpu_ns > 0 ? sample_ns * reading->cpu_ns / cpu_ns : 0;
+    struct epoch *epoch = &gauge->governor.epoch;
+    struct phase_reading *reading = &epoch->cycles[epoch->cycle_count][phase];
+    *reading = (struct phase_reading){ cpu_ns, .marks[UNPADDED_MARKER] = gauge->unpadded_samples };
     for (size_t i = 0; i < gauge->functions.len; i++) {
-        uint32_t samples = gauge->functions.items[i].samples;
-        governor->functions.items[i].time_ns[phase] += samples * each_ns;
-        governor->functions.items[i].samples += phase != PHASE_PADDED ? samples : 0;
-        gauge->functions.items[i].samples = 0;
+        struct gauged *function = &gauge->functions.items[i];
+        struct governed *governed = &gauge->governor.functions.items[i];
+        double ns = function->samples * sample_ns, marks = take_marks(gauge, function);
+        for (size_t marker = 0; marks > 0 && marker < gauge->marked.len; marker++)
+            reading->marks[marker] += gauge->marked.items[marker] == i ? marks : 0;
+        double marking_ns = marks > 0 && phase != PHASE_PADDED
+                                ? fmin(marks * function->padded->marker.cost_ns, ns / 2)
+                                : 0;
+        reading->cpu_ns -= marking_ns;
+        governor_note(governed, phase, ns - marking_ns, marks);
+        governed->samples += phase != PHASE_PADDED ? function->samples : 0;
+        function->samples = 0;
     }
-    governor->cycle_count += phase == PHASE_PLAIN;
+    epoch->cycle_count += phase == PHASE_PLAIN;
     double newcomers = cpu_ns > 0 ? gauge->newcomer_samples * sample_ns / cpu_ns : 0;
     gauge->unpadded_samples = gauge->newcomer_samples = 0;
     return newcomers;
@@ -119,7 +121,7 @@ static void find_candidates(const struct gauge *gauge, candidate_list *candidate
     VEC_EACH(candidate, candidates)
         candidate->share /= all_ns;
     VEC_SORT(candidates, compare_candidates);
-    candidates->len = MIN(candidates->len, (size_t)2 * GOVERNOR_MARKERS);
+    candidates->len = MIN(candidates->len, UNPADDED_MARKER);
 }
 
 /* The counts of a function that has not been a candidate for a while are of a longer time, so its
@@ -143,39 +145,55 @@ static void weigh(struct gauge *gauge, struct candidate *candidate)
     double native_ns = gauge->governor.padded_native_ns;
     double counted =
         fmin(gauge->governor.functions.items[candidate->function].level / LEAST_LEVEL, 1);
-    candidate->choice =
-        marker_choose(function, counts, native_ns * candidate->share * counted,
-                      1 + (uint64_t)(native_ns * counted / 1e6 * LEAST_MARKS_PER_MS));
+    candidate->choice = marker_choose(
+        function, gauged->padded->marker, counts, native_ns * candidate->share * counted,
+        8 + (uint64_t)(native_ns * candidate->share * counted / 1e6 * LEAST_MARKS_PER_MS));
 }
 
-static void set_marker(struct gauge *gauge, size_t function, struct marker marker)
+/* When there are too many, that of the function which has mattered least goes. */
+static void set_marker(struct gauge *gauge, size_t index, struct marker marker)
 {
-    gauge->functions.items[function].padded->marker = marker;
-    struct gauge_marker *slot = &gauge->markers[gauge->marker_count++];
-    slot->function = function;
-    slot->count_then = read_marker(gauge, slot);
+    struct gauged *function = &gauge->functions.items[index];
+    const struct governed *governed = gauge->governor.functions.items;
+    if (function->padded->marker.kind == marker.kind &&
+        function->padded->marker.leader == marker.leader)
+        return;
+    size_t *slot = NULL, *least = gauge->marked.items;
+    VEC_EACH(marked, &gauge->marked) {
+        slot = *marked == index ? marked : slot;
+        least = governed[*marked].share < governed[*least].share ? marked : least;
+    }
+    if (!slot && gauge->marked.len < UNPADDED_MARKER) {
+        VEC_PUSH(&gauge->marked, index);
+    } else if (!slot) {
+        gauge->functions.items[*least].padded->marker = (struct marker){ 0 };
+        *least = index;
+    }
+    function->padded->marker = marker;
+    gauge->governor.functions.items[index].pace = (struct pace_record){ 0 };
+    take_marks(gauge, function);
 }
 
+/* A marker stays while it will do, since what is known of it grows with time. */
 static void choose_markers(struct gauge *gauge, candidate_list *candidates)
 {
-    for (; gauge->marker_count; gauge->marker_count--)
-        gauge->functions.items[gauge->markers[gauge->marker_count - 1].function].padded->marker =
-            (struct marker){ 0 };
     const struct candidate *cheapest = NULL;
     double marked_share = 0;
     VEC_EACH(candidate, candidates) {
         weigh(gauge, candidate);
-        if (candidate->choice.busiest.kind && gauge->marker_count < COUNT_OF(gauge->markers)) {
-            set_marker(gauge, candidate->function, candidate->choice.busiest);
-            marked_share += candidate->share;
-        }
+        marked_share += candidate->choice.busiest.kind ? candidate->share : 0;
         if (candidate->choice.cheapest.kind && candidate->share >= candidates->items->share / 8 &&
             (!cheapest || candidate->choice.cheapest_ns < cheapest->choice.cheapest_ns))
             cheapest = candidate;
     }
-    if (marked_share < ENOUGH_MARKED_SHARE && cheapest && !cheapest->choice.busiest.kind &&
-        gauge->marker_count < COUNT_OF(gauge->markers))
-        set_marker(gauge, cheapest->function, cheapest->choice.cheapest);
+    VEC_EACH(candidate, candidates) {
+        const struct marker_choice *choice = &candidate->choice;
+        bool is_needed = candidate == cheapest && marked_share < ENOUGH_MARKED_SHARE;
+        struct marker marker =
+            !choice->busiest.kind && is_needed ? choice->cheapest : choice->busiest;
+        if (marker.kind || choice->is_current_too_dear)
+            set_marker(gauge, candidate->function, marker);
+    }
 }
 
 static void admit(struct gauge *gauge)

@@ -11,6 +11,7 @@ struct gauged {
     struct padded *padded; /* NULL until it has been seen to matter */
     uint32_t samples;      /* in this phase */
     uint64_t all_samples;
+    uint64_t marks_then;
     double resting;            /* the part of a padded phase that it is owed without padding */
     VEC(uint64_t) counts_then; /* by step, when markers were last chosen */
 };
@@ -19,12 +20,8 @@ struct gauge {
     struct padding *padding;
     struct governor governor;
     VEC(struct gauged) functions;
-    struct map by_site; /* 1 + index */
-    struct gauge_marker {
-        size_t function;
-        uint64_t count_then;
-    } markers[GOVERNOR_MARKERS - 1]; /* the governor's last is the samples in unpadded code */
-    size_t marker_count;
+    struct map by_site;                          /* 1 + index */
+    VEC(size_t) marked;                          /* functions, by the number of their marker */
     uint32_t unpadded_samples, newcomer_samples; /* in this phase */
 };
 

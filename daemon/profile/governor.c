@@ -24,7 +24,8 @@
 #define MANY_NEWCOMERS 0.4
 #define FIRST_DOUBT 0.7 /* standard deviations of logarithms */
 #define LEAST_DOUBT 0.12
-#define CYCLE_DOUBT 0.1
+#define TRUSTED_VARIANCE 0.04
+#define SAMPLE_NS 2e5
 
 static double clamp(double value, double low, double high)
 {
@@ -42,129 +43,115 @@ size_t governor_add(struct governor *governor, double factor)
     return governor->functions.len - 1;
 }
 
-static double phase_ns(const struct governor *governor, enum phase phase)
+void governor_note(struct governed *function, enum phase phase, double ns, double marks)
 {
-    double sum = 0;
-    for (size_t i = 0; i < governor->cycle_count; i++)
-        sum += governor->cycles[i][phase].cpu_ns;
-    return sum;
-}
-
-/* A logarithm of the slowdown. */
-struct estimate {
-    double mean, variance;
-};
-
-/* How much slower `phase` was than the plain ones. */
-static struct estimate read_marker(const struct governor *governor, enum phase phase, size_t marker)
-{
-    const enum phase sides[] = { PHASE_PLAIN, phase };
-    double marks[2] = { 0 }, ns[2], count = (double)governor->cycle_count;
-    for (size_t side = 0; side < 2; side++) {
-        ns[side] = phase_ns(governor, sides[side]);
-        for (size_t i = 0; i < governor->cycle_count; i++)
-            marks[side] += governor->cycles[i][sides[side]].marks[marker];
-        if (marks[side] < 1 || ns[side] <= 0)
-            return (struct estimate){ 0, INFINITY };
-    }
-    /* What moves both phases of a cycle alike does no harm. */
-    double scatter = 0;
-    for (size_t i = 0; i < governor->cycle_count; i++) {
-        double excess[2];
-        for (size_t side = 0; side < 2; side++) {
-            const struct phase_reading *reading = &governor->cycles[i][sides[side]];
-            excess[side] = reading->marks[marker] / marks[side] - reading->cpu_ns / ns[side];
-        }
-        scatter += pow(excess[0] - excess[1], 2);
-    }
-    return (struct estimate){
-        log(marks[0] / ns[0] * ns[1] / marks[1]),
-        scatter * count / fmax(count - 1, 1) + pow(CYCLE_DOUBT / count, 2) + 1 / marks[0] +
-            1 / marks[1],
-    };
-}
-
-/* Markers err together, so several are held to be no surer than the best, and less sure where they
- * disagree. */
-static struct estimate read_markers(const struct governor *governor, enum phase phase)
-{
-    double sum = 0, squares = 0, weights = 0, least = INFINITY;
-    for (size_t i = 0; i < GOVERNOR_MARKERS; i++) {
-        struct estimate one = read_marker(governor, phase, i);
-        sum += one.mean / one.variance;
-        squares += one.mean * one.mean / one.variance;
-        weights += 1 / one.variance;
-        least = fmin(least, one.variance);
-    }
-    if (weights <= 0)
-        return (struct estimate){ 0, INFINITY };
-    double mean = sum / weights;
-    return (struct estimate){ mean, least + (squares / weights - mean * mean) / 2 };
-}
-
-static struct estimate combine(struct estimate expected, struct estimate seen)
-{
-    double trust = expected.variance / (expected.variance + seen.variance);
-    return (struct estimate){ expected.mean + trust * (seen.mean - expected.mean),
-                              expected.variance * (1 - trust) };
-}
-
-/* `native_ns` is what each phase would have taken. */
-static void account(struct governed *function, const double ns[PHASES],
-                    const double native_ns[PHASES], double fading)
-{
-    double unpadded_ns = ns[PHASE_WARMING] + ns[PHASE_PLAIN];
-    double own_ns = function->time_ns[PHASE_WARMING] + function->time_ns[PHASE_PLAIN];
-    double share = unpadded_ns > 0 ? own_ns / unpadded_ns : function->share;
-    for (enum phase phase = 0; phase < PHASES; phase++) {
-        function->native_ns += share * native_ns[phase];
-        function->actual_ns += function->time_ns[phase];
-    }
-    function->added_ns *= fading;
-    function->exposure_ns *= fading;
-    if (function->level > 0) {
-        function->added_ns += function->time_ns[PHASE_PADDED] - share * native_ns[PHASE_PADDED];
-        function->exposure_ns += function->level * share * native_ns[PHASE_PADDED];
-    }
-    function->share = share;
-    memset(function->time_ns, 0, sizeof function->time_ns);
+    function->time_ns[phase] += ns;
+    if (phase == PHASE_PADDED)
+        function->padded_marks += marks;
+    if (phase == PHASE_PLAIN)
+        pace_note_plain(&function->pace, ns, marks);
 }
 
 bool governor_is_epoch_over(const struct governor *governor)
 {
-    return governor->cycle_count >= MIN(governor->settled_epochs / 2, GOVERNOR_MAX_CYCLES);
+    return governor->epoch.cycle_count >= MIN(governor->settled_epochs / 4, PACE_MAX_CYCLES);
+}
+
+static struct slowness expected_of(const struct governor *governor, const struct governed *function)
+{
+    return (struct slowness){ log1p(function->expected), governor->expected_variance };
+}
+
+static struct slowness seen_of(const struct governor *governor, const struct governed *function)
+{
+    return pace_temper(
+        expected_of(governor, function),
+        pace_compare(&function->pace, function->time_ns[PHASE_PADDED], function->padded_marks));
+}
+
+/* What the padded phases come to, function by function. `unlike` is how far the plain phases were
+ * from running the same mix of functions, as a variance. */
+static struct slowness add_up(const struct governor *governor, double *unlike)
+{
+    double padded_ns = pace_phase_ns(&governor->epoch, PHASE_PADDED);
+    double plain_ns = pace_phase_ns(&governor->epoch, PHASE_PLAIN);
+    double native_ns = padded_ns, doubt_ns = 0;
+    AUTO_FREE double *each_ns = must_alloc(governor->functions.len + 1, sizeof *each_ns);
+    for (size_t i = 0; i < governor->functions.len; i++) {
+        const struct governed *function = &governor->functions.items[i];
+        struct slowness own =
+            pace_combine(expected_of(governor, function), seen_of(governor, function));
+        each_ns[i] = function->time_ns[PHASE_PADDED] / (function->level > 0 ? exp(own.mean) : 1);
+        native_ns -= function->time_ns[PHASE_PADDED] - each_ns[i];
+        doubt_ns += function->level > 0 ? each_ns[i] * sqrt(own.variance) : 0;
+    }
+    native_ns = fmax(native_ns, padded_ns / fmax(governor->expected, 1) / MAX_GROWTH) + 1;
+    *unlike = 0;
+    for (size_t i = 0; plain_ns > 0 && i < governor->functions.len; i++) {
+        double share = each_ns[i] / native_ns;
+        double gap = governor->functions.items[i].time_ns[PHASE_PLAIN] / plain_ns - share;
+        *unlike += fmax(gap * gap - 2 * share * SAMPLE_NS / plain_ns, 0);
+    }
+    return (struct slowness){ log((padded_ns + 1) / native_ns),
+                              pow(doubt_ns / native_ns, 2) + 1e-6 };
+}
+
+/* `native_ns` is what each phase would have taken. Returns the square of its surprise, times the
+ * time that it is about. */
+static double account(const struct governor *governor, struct governed *function,
+                      const double ns[PHASES], const double native_ns[PHASES], double fading)
+{
+    double unpadded_ns = ns[PHASE_WARMING] + ns[PHASE_PLAIN];
+    double own_ns = function->time_ns[PHASE_WARMING] + function->time_ns[PHASE_PLAIN];
+    double share = unpadded_ns > 0 ? own_ns / unpadded_ns : function->share;
+    double padded_ns = function->time_ns[PHASE_PADDED], base_ns = share * native_ns[PHASE_PADDED];
+    struct slowness seen = seen_of(governor, function);
+    double trust = TRUSTED_VARIANCE / (TRUSTED_VARIANCE + seen.variance);
+    base_ns += trust * (padded_ns / exp(seen.mean) - base_ns);
+    double epoch_ns = base_ns + share * (native_ns[PHASE_WARMING] + native_ns[PHASE_PLAIN]);
+    function->native_ns += epoch_ns;
+    function->actual_ns += padded_ns + own_ns;
+    function->added_ns =
+        function->added_ns * fading + (function->level > 0 ? padded_ns - base_ns : 0);
+    function->exposure_ns = function->exposure_ns * fading + function->level * base_ns;
+    function->share = epoch_ns / (native_ns[PHASE_PADDED] + native_ns[PHASE_WARMING] +
+                                  native_ns[PHASE_PLAIN] + 1);
+    memset(function->time_ns, 0, sizeof function->time_ns);
+    function->padded_marks = 0;
+    struct slowness expected = expected_of(governor, function);
+    return base_ns * pow(pace_combine(expected, seen).mean - expected.mean, 2);
 }
 
 void governor_end_epoch(struct governor *governor)
 {
-    const struct estimate expected[] = {
-        [PHASE_PADDED] = { log(fmax(governor->expected, 1)), governor->expected_variance },
-        [PHASE_WARMING] = { WARMING_LOSS, pow(LEAST_DOUBT, 2) },
-    };
-    double ns[PHASES], native_ns[PHASES];
-    double epoch_ns = native_ns[PHASE_PLAIN] = ns[PHASE_PLAIN] = phase_ns(governor, PHASE_PLAIN);
-    struct estimate seen[PHASE_PLAIN], best[PHASE_PLAIN];
-    for (enum phase phase = 0; phase < PHASE_PLAIN; phase++) {
-        seen[phase] = read_markers(governor, phase);
-        best[phase] = combine(expected[phase], seen[phase]);
-        ns[phase] = phase_ns(governor, phase);
+    double unlike, ns[PHASES], native_ns[PHASES], epoch_ns = 0;
+    const struct slowness expected[] = { [PHASE_PADDED] = add_up(governor, &unlike),
+                                         [PHASE_WARMING] = { WARMING_LOSS, pow(WARMING_LOSS, 2) } };
+    struct slowness seen[PHASES], best[PHASES] = { 0 };
+    for (enum phase phase = 0; phase < PHASES; phase++) {
+        seen[phase] = pace_of_epoch(&governor->epoch, phase);
+        seen[phase].variance += unlike;
+        if (phase != PHASE_PLAIN)
+            best[phase] = pace_combine(expected[phase], pace_temper(expected[phase], seen[phase]));
+        ns[phase] = pace_phase_ns(&governor->epoch, phase);
         epoch_ns += native_ns[phase] = ns[phase] / exp(best[phase].mean);
     }
     governor->native_ns += epoch_ns;
     governor->native_variance += pow(epoch_ns - ns[PHASE_PLAIN], 2) * best[PHASE_PADDED].variance;
     governor->padded_native_ns = native_ns[PHASE_PADDED];
-    if (isfinite(seen[PHASE_PADDED].variance)) {
-        /* How wrong the expectation was tells how far to trust the next. */
-        double surprise = best[PHASE_PADDED].mean - expected[PHASE_PADDED].mean;
-        governor->expected_variance = governor->expected_variance / 2 + pow(surprise, 2);
-        governor->measured_ns += epoch_ns;
-    }
     double fading =
         1 - epoch_ns / fmax(fmin(governor->native_ns / 2, MEMORY_NS), epoch_ns * 1.5 + 1);
+    double surprise = pow(best[PHASE_PADDED].mean - expected[PHASE_PADDED].mean, 2);
     VEC_EACH(function, &governor->functions)
-        account(function, ns, native_ns, fading);
-    memset(governor->cycles, 0, sizeof governor->cycles);
-    governor->cycle_count = 0;
+        surprise +=
+            account(governor, function, ns, native_ns, fading) / (native_ns[PHASE_PADDED] + 1);
+    if (isfinite(seen[PHASE_PADDED].variance)) {
+        /* How wrong the expectation was tells how far to trust the next. */
+        governor->expected_variance =
+            fmin(governor->expected_variance / 2 + surprise, pow(FIRST_DOUBT, 2) / 4);
+        governor->measured_ns += epoch_ns;
+    }
+    governor->epoch = (struct epoch){ 0 };
     governor->settled_epochs++;
 }
 
@@ -182,9 +169,9 @@ static double while_padded(const struct governor *governor, double factor)
 
 static double debt_ns(const struct governor *governor, double actual_ns)
 {
-    double native_ns = governor->native_ns + phase_ns(governor, PHASE_PLAIN) +
-                       phase_ns(governor, PHASE_WARMING) / exp(WARMING_LOSS) +
-                       phase_ns(governor, PHASE_PADDED) / fmax(governor->expected, 1);
+    double native_ns = governor->native_ns + pace_phase_ns(&governor->epoch, PHASE_PLAIN) +
+                       pace_phase_ns(&governor->epoch, PHASE_WARMING) / exp(WARMING_LOSS) +
+                       pace_phase_ns(&governor->epoch, PHASE_PADDED) / fmax(governor->expected, 1);
     return governor->factor * native_ns - actual_ns;
 }
 
@@ -246,7 +233,7 @@ void governor_plan(struct governor *governor, double actual_ns)
     double expected = 1, newcomers = 0;
     VEC_EACH(function, &governor->functions) {
         if (function->factor <= 1) {
-            function->level = 0;
+            function->level = function->expected = 0;
             continue;
         }
         double wanted = whole > 0 ? whole : while_padded(governor, function->factor) - 1;
@@ -256,7 +243,8 @@ void governor_plan(struct governor *governor, double actual_ns)
         double most = before > 0 ? fmin(fmax(before, 1) * MAX_GROWTH, MAX_LEVEL) : MAX_LEVEL;
         newcomers += function->level > 0 ? 0 : function->share;
         function->level = clamp(wanted / gain, MIN_LEVEL, most);
-        expected += function->share * gain * function->level;
+        function->expected = gain * function->level;
+        expected += function->share * function->expected;
     }
     governor->expected = expected;
     if (newcomers > MANY_NEWCOMERS)

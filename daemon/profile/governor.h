@@ -1,28 +1,20 @@
-/* Decides how much padding each function needs, from one run in which padded and plain phases
- * alternate. One of each phase is a cycle; some cycles with the same
- * padding and markers are an epoch. Markers tell how much slower the padded phases are as a whole,
- * and samples how that divides among the functions. It makes no system calls. */
+/* Decides how much padding each function needs, and for how long, from one run in which padded and
+ * plain phases alternate. Markers tell how much slower the padded phases are, and samples how that
+ * divides among the functions. It makes no system calls. */
 #pragma once
 
-#include "schedules/base/memory.h"
 #include <stdint.h>
 
-#define GOVERNOR_MARKERS 9
-#define GOVERNOR_MAX_CYCLES 6
-
-/* Once the padding is out, the branch predictor and the caches need some milliseconds to recover.
- * Only then does the program run at its own speed. */
-enum phase { PHASE_PADDED, PHASE_WARMING, PHASE_PLAIN, PHASES };
-
-struct phase_reading {
-    double cpu_ns; /* without what measuring added */
-    double marks[GOVERNOR_MARKERS];
-};
+#include "daemon/profile/pace.h"
+#include "schedules/base/memory.h"
 
 struct governed {
-    double factor;               /* that it should reach; 1 if it is not padded */
-    double level;                /* the answer: fillers for each instruction */
-    double time_ns[PHASES];      /* in this epoch, by samples */
+    double factor;          /* that it should reach; 1 if it is not padded */
+    double level;           /* the answer: fillers for each instruction */
+    double time_ns[PHASES]; /* in this epoch, by samples */
+    double padded_marks;
+    struct pace_record pace;
+    double expected;             /* the share of its time that the level should add */
     double samples;              /* with no padding, ever */
     double native_ns, actual_ns; /* so far */
     double share;                /* of the native time, lately */
@@ -34,8 +26,7 @@ struct governor {
     double factor;     /* for the whole processor time, or 0 to heed only the functions' own */
     double first_gain; /* a guess at the time that a level of 1 adds, as a share */
     VEC(struct governed) functions;
-    struct phase_reading cycles[GOVERNOR_MAX_CYCLES][PHASES];
-    size_t cycle_count;
+    struct epoch epoch;
     uint32_t settled_epochs;            /* since the program last moved on to much new code */
     double expected, expected_variance; /* the slowdown of padded phases; of its logarithm */
     double native_ns, native_variance;  /* of the epochs that are over */
@@ -47,6 +38,8 @@ void governor_free(struct governor *governor);
 /* Returns its index. */
 size_t governor_add(struct governor *governor, double factor);
 
+/* At the end of each phase. `marks` is 0 if it has no marker. */
+void governor_note(struct governed *function, enum phase phase, double ns, double marks);
 bool governor_is_epoch_over(const struct governor *governor);
 /* Accounts for the cycles so far, and clears them. */
 void governor_end_epoch(struct governor *governor);

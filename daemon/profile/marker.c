@@ -4,7 +4,9 @@
 
 #define MAX_LOOP_STEPS 64
 #define STUB_SIZE 64
-#define BUDGET 0.01 /* of its function's time */
+#define FAVOUR 2.5
+#define ROUNDS_OF_A_LOOP 8
+#define BUDGET 0.008 /* of its function's time */
 /* A taken jump costs about a cycle, and a count less. */
 #define JUMP_NS 0.35
 #define COUNT_NS 0.1
@@ -68,26 +70,31 @@ static double cost_ns(const struct routine *routine, size_t leader, enum marker_
            COUNT_NS;
 }
 
-struct marker_choice marker_choose(const struct rewritten *function, const uint64_t *counts,
-                                   double native_ns, uint64_t least_count)
+struct marker_choice marker_choose(const struct rewritten *function, struct marker current,
+                                   const uint64_t *counts, double native_ns, uint64_t least_count)
 {
     const struct routine *routine = &function->routine;
     struct marker_choice choice = { .cheapest_ns = INFINITY };
-    uint64_t most = 0;
+    double most = 0;
     for (size_t i = 0; i < routine->steps.len; i++) {
-        enum marker_kind kind = counts[i] >= least_count && routine->steps.items[i].counter
-                                    ? marker_kind_at(function, i)
-                                    : MARKER_NONE;
+        bool is_current = current.kind && current.leader == i;
+        double count = (double)counts[i], favour = is_current ? FAVOUR : 1;
+        enum marker_kind kind =
+            count * favour >= (double)least_count && routine->steps.items[i].counter
+                ? marker_kind_at(function, i)
+                : MARKER_NONE;
         if (kind == MARKER_NONE)
             continue;
         struct marker marker = { kind, i, cost_ns(routine, i, kind) };
         /* A loop may be entered as often as it goes round, and moving it can change its speed. */
-        double at_worst_ns = (double)counts[i] * cost_ns(routine, i, MIN(kind, MARKER_BLOCK));
-        if (at_worst_ns <= BUDGET * native_ns && counts[i] > most) {
-            most = counts[i];
+        double at_worst_ns = count * cost_ns(routine, i, MIN(kind, MARKER_BLOCK)) / favour;
+        bool is_affordable = at_worst_ns <= BUDGET * native_ns;
+        choice.is_current_too_dear |= is_current && !is_affordable;
+        if (is_affordable && count * favour * favour > most) {
+            most = count * favour * favour;
             choice.busiest = marker;
         }
-        double likely_ns = kind == MARKER_LOOP ? at_worst_ns / 8 : at_worst_ns;
+        double likely_ns = kind == MARKER_LOOP ? at_worst_ns / ROUNDS_OF_A_LOOP : at_worst_ns;
         if (likely_ns < choice.cheapest_ns) {
             choice.cheapest_ns = likely_ns;
             choice.cheapest = marker;

@@ -30,11 +30,13 @@ struct marker_choice {
     struct marker busiest;  /* of those within the budget */
     struct marker cheapest; /* of those that are busy enough to tell anything */
     double cheapest_ns;
+    bool is_current_too_dear;
 };
 
-/* `counts` are by step, for a time in which the function is thought to have needed `native_ns`. */
-struct marker_choice marker_choose(const struct rewritten *function, const uint64_t *counts,
-                                   double native_ns, uint64_t least_count);
+/* `counts` are by step, for a time in which the function is thought to have needed `native_ns`.
+ * The `current` one has the benefit of the doubt. */
+struct marker_choice marker_choose(const struct rewritten *function, struct marker current,
+                                   const uint64_t *counts, double native_ns, uint64_t least_count);
 
 /* Writes it over the original bytes in `text`. */
 void marker_draw(uint8_t *text, struct marker_code *code, struct marker marker,

@@ -19,11 +19,39 @@ static size_t text_size(const struct rewritten *function)
     return function->routine.limit - function->routine.start;
 }
 
+static void note_copy(const struct program *program, remote_addr original, struct extent copy)
+{
+    const struct rewritten *function = rewriter_find(program, original);
+    if (!function)
+        return;
+    extent_list *copies = &((struct instance *)function->client)->padded->copies;
+    if (copies->len && copies->items[copies->len - 1].end == copy.start)
+        copies->items[copies->len - 1].end = copy.end;
+    else
+        VEC_PUSH(copies, copy);
+}
+
+static void note_copies(const struct program *program, const struct annex *annex)
+{
+    const struct cache *cache = &annex->cache;
+    const struct origin *end = cache->origins[CACHE_HOT].items + cache->origins[CACHE_HOT].len;
+    VEC_EACH(origin, &cache->origins[CACHE_HOT])
+        note_copy(program, origin->address,
+                  (struct extent){ cache->base + origin->offset,
+                                   cache->base + (origin + 1 < end ? origin[1].offset
+                                                                   : cache->used[CACHE_HOT]) });
+    MAP_EACH(pad, &annex->mirror.origins)
+        if (!rewriter_annex_at(program, pad->key))
+            note_copy(program, pad->value, (struct extent){ pad->key, pad->key + DOOR_SIZE });
+}
+
 static void end_program(void *context, struct program *program)
 {
     struct padding *padding = context;
     for (size_t i = 0; i < program->harvest.counters.len; i++)
         harvest_add(&padding->harvest, i, program->harvest.counters.items[i]);
+    VEC_EACH(annex, &program->code->annexes)
+        note_copies(program, *annex);
     VEC_EACH(function, &program->functions) {
         AUTO_FREE struct instance *instance = (*function)->client;
         free(instance->padded_text);
@@ -46,8 +74,10 @@ void padding_free(struct padding *padding)
     if (!padding)
         return;
     rewriter_free(&padding->rewriter);
-    VEC_EACH(padded, &padding->functions)
+    VEC_EACH(padded, &padding->functions) {
+        VEC_FREE(&(*padded)->copies);
         free(*padded);
+    }
     VEC_FREE(&padding->functions);
     harvest_free(&padding->harvest);
     free(padding);
@@ -124,6 +154,7 @@ static void instantiate(struct padding *padding, struct program *program, struct
     padded->is_refused = !function;
     if (!function)
         return;
+    padded->size = bounds.end - bounds.start;
     struct instance *instance = function->client = must_alloc(1, sizeof *instance);
     *instance = (struct instance){ .padded = padded,
                                    .padded_text = must_alloc(text_size(function), 1),

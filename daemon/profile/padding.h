@@ -4,6 +4,8 @@
 
 #include "daemon/profile/marker.h"
 
+typedef VEC(struct extent) extent_list;
+
 struct padded {
     site_id site; /* of the function's start */
     double level; /* fillers for each instruction */
@@ -11,7 +13,9 @@ struct padded {
     bool is_resting, may_rest;
     bool is_refused;        /* it cannot be moved, or a way into it has no room for a door */
     uint32_t first_counter; /* of its steps, or 0 if blocks are not counted */
-    struct marker marker;   /* counts while it is unpadded */
+    uint64_t size;
+    extent_list copies;   /* where code that stands for it lay, in the programs that have ended */
+    struct marker marker; /* counts while it is unpadded */
 };
 
 struct padding {

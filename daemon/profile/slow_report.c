@@ -22,6 +22,8 @@ static void add_to(struct slow_row *row, const struct slowed_function *function)
     row->actual_ns += function->actual_ns;
     row->samples += function->samples;
     row->is_refused |= function->is_refused;
+    if (row->name)
+        VEC_PUSH(&row->parts, function);
 }
 
 static void list_named(struct slow_report *report)
@@ -65,7 +67,7 @@ void slow_report_make(struct slow_report *report, const struct slowing_order *or
                       const struct slowing_result *result, const struct runner_outcome *outcome,
                       struct catalog *catalog)
 {
-    *report = (struct slow_report){ order, *result, .outcome = *outcome };
+    *report = (struct slow_report){ order, catalog, *result, .outcome = *outcome };
     if (has_names(report))
         list_named(report);
     else if (result->is_measured)
@@ -74,10 +76,12 @@ void slow_report_make(struct slow_report *report, const struct slowing_order *or
 
 void slow_report_free(struct slow_report *report)
 {
-    VEC_EACH(row, &report->rows)
+    VEC_EACH(row, &report->rows) {
         free(row->name);
+        VEC_FREE(&row->parts);
+    }
     VEC_FREE(&report->rows);
-    VEC_FREE(&report->result.functions);
+    slowing_result_free(&report->result);
 }
 
 /* A factor that was reached. Both are NAN if it could not be measured. */
@@ -192,6 +196,23 @@ static json_t *number_or_null(double value)
     return isfinite(value) ? json_real(value) : json_null();
 }
 
+static json_t *code_to_json(const struct slow_report *report, const struct slow_row *row)
+{
+    json_t *parts = json_array();
+    VEC_EACH(entry, &row->parts) {
+        const struct slowed_function *part = *entry;
+        const struct module *module = catalog_find(report->catalog, site_module(part->site));
+        json_t *copies = json_array();
+        VEC_EACH(copy, &part->copies)
+            json_push(copies, json_pack("[oo]", json_hex(copy->start),
+                                        json_count(copy->end - copy->start)));
+        json_push(parts, json_pack("{so so so so}", "module", json_text(image_name(module->image)),
+                                   "offset", json_hex(site_offset(part->site)), "bytes",
+                                   json_count(part->size), "copies", copies));
+    }
+    return parts;
+}
+
 json_t *slow_report_to_json(const struct slow_report *report)
 {
     const struct slowing_result *result = &report->result;
@@ -199,12 +220,12 @@ json_t *slow_report_to_json(const struct slow_report *report)
     json_t *functions = json_array();
     VEC_EACH(row, &report->rows) {
         struct reached reached = reached_by(result, row);
-        json_array_append_new(functions,
-                              json_pack("{so so so sf sf ss?}", "name", json_text(row->name),
-                                        "reached", number_or_null(reached.factor), "margin",
-                                        number_or_null(reached.margin), "native_seconds",
-                                        row->native_ns / 1e9, "seconds", row->actual_ns / 1e9,
-                                        "problem", why_not(report, row)));
+        json_array_append_new(
+            functions,
+            json_pack("{so so so sf sf ss? so}", "name", json_text(row->name), "reached",
+                      number_or_null(reached.factor), "margin", number_or_null(reached.margin),
+                      "native_seconds", row->native_ns / 1e9, "seconds", row->actual_ns / 1e9,
+                      "problem", why_not(report, row), "code", code_to_json(report, row)));
     }
     struct reached reached = reached_in_all(report);
     return json_pack(

@@ -9,16 +9,18 @@ struct slow_row {
     char *name;
     double native_ns, actual_ns, samples;
     bool is_refused, is_missing;
+    VEC(const struct slowed_function *) parts;
 };
 
 struct slow_report {
     const struct slowing_order *order;
+    struct catalog *catalog;
     struct slowing_result result;
     struct runner_outcome outcome;
     VEC(struct slow_row) rows; /* the chosen functions, or the hottest */
 };
 
-/* It takes over `result`, and borrows `order`. `report` must be zeroed. */
+/* It takes over `result`, and borrows `order` and `catalog`. `report` must be zeroed. */
 void slow_report_make(struct slow_report *report, const struct slowing_order *order,
                       const struct slowing_result *result, const struct runner_outcome *outcome,
                       struct catalog *catalog);

@@ -237,7 +237,7 @@ static void sum_up(struct slowing *slowing, struct slowing_result *result)
     struct governor *governor = &slowing->gauge.governor;
     uint64_t cpu_ns = MAX(cpu_meter_read(&slowing->meter, NULL), slowing->cpu_then_ns);
     end_phase(slowing, cpu_ns);
-    governor->cycle_count += slowing->phase != PHASE_PLAIN;
+    governor->epoch.cycle_count += slowing->phase != PHASE_PLAIN;
     governor_end_epoch(governor);
     *result = (struct slowing_result){
         .native_ns = governor->native_ns,
@@ -250,12 +250,24 @@ static void sum_up(struct slowing *slowing, struct slowing_result *result)
     for (size_t i = 0; i < governor->functions.len; i++) {
         const struct governed *governed = &governor->functions.items[i];
         const struct gauged *gauged = &slowing->gauge.functions.items[i];
-        VEC_PUSH(&result->functions,
-                 (struct slowed_function){ gauged->site, governed->factor, governed->native_ns,
-                                           governed->actual_ns, governed->samples,
-                                           governor_steady_level(governor, governed),
-                                           gauged->padded && gauged->padded->is_refused });
+        struct slowed_function *slowed =
+            VEC_PUSH(&result->functions,
+                     (struct slowed_function){
+                         gauged->site, governed->factor, governed->native_ns, governed->actual_ns,
+                         governed->samples, .level = governor_steady_level(governor, governed) });
+        if (gauged->padded) {
+            slowed->is_refused = gauged->padded->is_refused;
+            slowed->size = gauged->padded->size;
+            VEC_ASSIGN(&slowed->copies, &gauged->padded->copies);
+        }
     }
+}
+
+void slowing_result_free(struct slowing_result *result)
+{
+    VEC_EACH(function, &result->functions)
+        VEC_FREE(&function->copies);
+    VEC_FREE(&result->functions);
 }
 
 bool slowing_run(const struct slowing_order *order, struct runner_order run,

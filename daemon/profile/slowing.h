@@ -4,6 +4,7 @@
 
 #include "daemon/profile/calibration.h"
 #include "daemon/profile/function_names.h"
+#include "daemon/profile/padding.h"
 #include "daemon/profile/runner.h"
 
 struct slowed_function {
@@ -14,6 +15,8 @@ struct slowed_function {
     double samples; /* behind `native_ns`, whose relative error is one over their root */
     double level;   /* for padding_add(), to reach the factor all the time */
     bool is_refused;
+    uint64_t size;
+    extent_list copies; /* see struct padded */
 };
 
 typedef VEC(struct slowed_function) slowed_functions;
@@ -31,13 +34,15 @@ struct slowing_order {
 };
 
 struct slowing_result {
-    slowed_functions functions; /* for the caller to free: the chosen, or all that were sampled */
+    slowed_functions functions;        /* the chosen, or all that were sampled */
     double native_ns, native_error_ns; /* of the whole; a standard deviation */
     double actual_ns;                  /* its processor time, and racefuzz's own */
     double padded_share;               /* of the time: that in padded phases */
     bool is_measured;                  /* else the run was too short, and the above are guesses */
     bool has_fine_samples;             /* by perf events, rather than by stopping threads */
 };
+
+void slowing_result_free(struct slowing_result *result);
 
 /* It takes the last of the observers, and sets the tick. */
 MUST_USE bool slowing_run(const struct slowing_order *order, struct runner_order run,
