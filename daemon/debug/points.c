@@ -2,37 +2,29 @@
 
 #include "agent/layout.h"
 
-#define USER_SPACE_END ((remote_addr)1 << 47)
+#define USER_SPACE_END (((remote_addr)1 << 47) - RF_PAGE)
 
-bool points_insert(struct points *points, enum packet_point kind, remote_addr address,
-                   uint64_t length)
+bool points_insert(struct points *points, struct debug_point point)
 {
     struct watch_pieces pieces;
-    if (address == 0 || address >= USER_SPACE_END - RF_PAGE)
+    if (point.address == 0 || point.address >= USER_SPACE_END)
         return false;
-    if (kind < POINT_WRITE) {
-        VEC_PUSH(&points->breakpoints, address);
-        return true;
-    }
-    VEC_PUSH(&points->watchpoints, (struct watchpoint){ kind, address, length });
+    /* gdb forgets, without removing them, the breakpoints in a library that has been unloaded. */
+    if (!point_is_watch(&point))
+        points_remove(points, point);
+    VEC_PUSH(&points->list, point);
     bool fits = points_cut_watches(points, &pieces);
-    points->watchpoints.len -= !fits;
+    points->list.len -= !fits;
     return fits;
 }
 
-void points_remove(struct points *points, enum packet_point kind, remote_addr address,
-                   uint64_t length)
+void points_remove(struct points *points, struct debug_point point)
 {
-    for (size_t i = 0; kind < POINT_WRITE && i < points->breakpoints.len; i++) {
-        if (points->breakpoints.items[i] == address) {
-            VEC_REMOVE(&points->breakpoints, i);
-            return;
-        }
-    }
-    for (size_t i = 0; i < points->watchpoints.len; i++) {
-        const struct watchpoint *watch = &points->watchpoints.items[i];
-        if (watch->kind == kind && watch->address == address && watch->length == length) {
-            VEC_REMOVE(&points->watchpoints, i);
+    for (size_t i = 0; i < points->list.len; i++) {
+        const struct debug_point *known = &points->list.items[i];
+        if (known->kind == point.kind && known->address == point.address &&
+            known->length == point.length) {
+            VEC_REMOVE(&points->list, i);
             return;
         }
     }
@@ -40,25 +32,23 @@ void points_remove(struct points *points, enum packet_point kind, remote_addr ad
 
 bool points_break_at(const struct points *points, remote_addr address)
 {
-    VEC_EACH(breakpoint, &points->breakpoints)
-        if (*breakpoint == address)
+    VEC_EACH(point, &points->list)
+        if (point->address == address && !point_is_watch(point))
             return true;
     return false;
 }
 
 bool points_cut_watches(const struct points *points, struct watch_pieces *pieces)
 {
-    memset(pieces, 0, sizeof *pieces);
-    VEC_EACH(watch, &points->watchpoints) {
-        for (uint64_t done = 0, size; done < watch->length; done += size) {
-            for (size = 8; (watch->address + done) % size || size > watch->length - done;)
+    pieces->count = 0;
+    VEC_EACH(point, &points->list) {
+        for (uint64_t done = 0, size; point_is_watch(point) && done < point->length; done += size) {
+            for (size = 8; (point->address + done) % size || size > point->length - done;)
                 size /= 2;
             if (pieces->count == POINTS_DEBUG_REGISTERS)
                 return false;
-            struct watchpoint *piece = &pieces->items[pieces->count++];
-            piece->kind = watch->kind;
-            piece->address = watch->address + done;
-            piece->length = size;
+            pieces->items[pieces->count++] =
+                (struct debug_point){ point->kind, point->address + done, size };
         }
     }
     return true;
@@ -66,6 +56,5 @@ bool points_cut_watches(const struct points *points, struct watch_pieces *pieces
 
 void points_free(struct points *points)
 {
-    VEC_FREE(&points->breakpoints);
-    VEC_FREE(&points->watchpoints);
+    VEC_FREE(&points->list);
 }

@@ -169,15 +169,21 @@ static void find_thread_local(struct server *server)
         put_outcome(server, false);
 }
 
+static struct debug_point point_in(const struct request *request)
+{
+    return (struct debug_point){ (enum packet_point)request->number, request->address,
+                                 request->length };
+}
+
 static bool insert_point(struct server *server, const struct view_thread *thread)
 {
-    const struct request *request = &server->request;
-    enum packet_point kind = (enum packet_point)request->number;
-    const struct view_process *process = process_with(server, thread, request->address);
+    struct debug_point point = point_in(&server->request);
     uint8_t byte;
-    bool is_possible = kind < POINT_WRITE ? view_read(process, request->address, &byte, 1)
-                                          : server->has_debug_registers || server->is_post_mortem;
-    return is_possible && points_insert(&server->points, kind, request->address, request->length);
+    bool is_possible =
+        point_is_watch(&point)
+            ? server->has_debug_registers || server->is_post_mortem
+            : view_read(process_with(server, thread, point.address), point.address, &byte, 1);
+    return is_possible && points_insert(&server->points, point);
 }
 
 static void answer_about_thread(struct server *server, struct view_thread *thread)
@@ -295,8 +301,7 @@ static void answer(struct server *server)
         find_thread_local(server);
         break;
     case REQUEST_REMOVE:
-        points_remove(&server->points, (enum packet_point)request->number, request->address,
-                      request->length);
+        points_remove(&server->points, point_in(request));
         put_outcome(server, true);
         break;
     case REQUEST_MONITOR:

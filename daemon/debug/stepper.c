@@ -130,7 +130,10 @@ static void instruct_agent(const struct stepper *stepper)
 static bool update_watches(struct stepper *stepper, struct error *err)
 {
     const struct watch_pieces *pieces = &stepper->pieces;
-    uint64_t hash = pieces->count ? mix_bytes(0, pieces, sizeof *pieces) | 1 : 0;
+    uint64_t hash = 0;
+    for (const struct debug_point *piece = pieces->items; piece < pieces->items + pieces->count;
+         piece++)
+        hash = mix_in(mix_in(hash, piece->address), piece->length * POINT_COUNT + piece->kind) | 1;
     VEC_EACH(member, &stepper->shown) {
         struct tracee *tracee = &(*member)->tracee;
         bool is_asleep = *member != guest_of(stepper)->stopped;
@@ -230,7 +233,7 @@ static bool is_in_agent(remote_addr rip)
 
 static void note_watch_hit(struct stepper *stepper, remote_addr rip)
 {
-    const struct watchpoint *hit =
+    const struct debug_point *hit =
         watches_take_hit(&guest_of(stepper)->stopped->tracee, &stepper->pieces);
     /* The agent's writes are made for the program, as by free(). Its reads are its own business. */
     if (hit && !stepper->wanted.kind &&
@@ -391,7 +394,10 @@ bool stepper_go(struct stepper *stepper, const struct motion *motion, struct err
     stepper->walker = 0;
     stepper->walks_stepped_thread = false;
     stepper->last_arrival_rip = stepper->passes = 0;
-    VEC_ASSIGN(&stepper->breakpoints, &points->breakpoints);
+    stepper->breakpoints.len = 0;
+    VEC_EACH(point, &points->list)
+        if (!point_is_watch(point))
+            VEC_PUSH(&stepper->breakpoints, point->address);
     if (motion->extra_breakpoint)
         VEC_PUSH(&stepper->breakpoints, motion->extra_breakpoint);
     points_cut_watches(points, &stepper->pieces);

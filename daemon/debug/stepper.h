@@ -27,7 +27,7 @@ enum halt_kind {
 
 struct halt {
     enum halt_kind kind;
-    struct watchpoint watch;
+    struct debug_point watch;
     uint32_t slowdown;
 };
 

@@ -26,7 +26,7 @@ bool watches_set(const struct tracee *tracee, const struct watch_pieces *pieces,
         one_byte_each |= (uint64_t)DR_RW_WRITE << (DR_CONTROL_SHIFT + DR_CONTROL_SIZE * i);
     bool ok = poke(tracee, DR_CONTROL, one_byte_each);
     for (size_t i = 0; ok && i < pieces->count; i++) {
-        const struct watchpoint *piece = &pieces->items[i];
+        const struct debug_point *piece = &pieces->items[i];
         uint64_t how =
             lengths[piece->length] | (piece->kind == POINT_WRITE ? DR_RW_WRITE : DR_RW_READ);
         control |= how << (DR_CONTROL_SHIFT + DR_CONTROL_SIZE * i) | 1U << DR_ENABLE_SIZE * i;
@@ -35,8 +35,8 @@ bool watches_set(const struct tracee *tracee, const struct watch_pieces *pieces,
     return (ok && poke(tracee, DR_CONTROL, control)) || fail_errno(err, "setting a watchpoint");
 }
 
-const struct watchpoint *watches_take_hit(const struct tracee *tracee,
-                                          const struct watch_pieces *pieces)
+const struct debug_point *watches_take_hit(const struct tracee *tracee,
+                                           const struct watch_pieces *pieces)
 {
     long status = pieces->count ? ptrace(PTRACE_PEEKUSER, tracee->pid, REGISTER(DR_STATUS), 0) : 0;
     for (size_t i = 0; status != -1 && i < pieces->count; i++)

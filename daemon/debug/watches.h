@@ -8,5 +8,5 @@ bool watches_are_possible(const struct tracee *tracee);
 MUST_USE bool watches_set(const struct tracee *tracee, const struct watch_pieces *pieces,
                           struct error *err);
 /* The piece that its last instruction touched, or NULL. Each hit is told once. */
-const struct watchpoint *watches_take_hit(const struct tracee *tracee,
-                                          const struct watch_pieces *pieces);
+const struct debug_point *watches_take_hit(const struct tracee *tracee,
+                                           const struct watch_pieces *pieces);
