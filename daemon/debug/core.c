@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "daemon/debug/core_notes.h"
-#include "daemon/debug/secrets.h"
+#include "daemon/debug/unstored.h"
 #include "daemon/report/text.h"
 #include "daemon/trace/pagemap.h"
 
@@ -21,7 +21,7 @@ struct contents {
     page_runs pages;
     segment_list segments; /* the notes first */
     packet_text notes;
-    struct secrets secrets;
+    struct unstored unstored;
 };
 
 static void contents_free(struct contents *contents)
@@ -30,7 +30,7 @@ static void contents_free(struct contents *contents)
     VEC_FREE(&contents->pages);
     VEC_FREE(&contents->segments);
     VEC_FREE(&contents->notes);
-    secrets_free(&contents->secrets);
+    unstored_free(&contents->unstored);
 }
 
 static bool is_programs_own(const struct view_process *process, const struct mapping *mapping)
@@ -154,14 +154,14 @@ static void write_head(FILE *out, const struct contents *contents)
 
 /* Each chunk is read with a margin, so that a variable is found where it straddles two. */
 static void write_segment(FILE *out, const Elf64_Phdr *segment, const struct view_process *process,
-                          const struct secrets *secrets, char *buffer)
+                          const struct unstored *unstored, char *buffer)
 {
     for (uint64_t done = 0; done < segment->p_filesz && !ferror(out); done += CHUNK_SIZE) {
-        uint64_t start = done - MIN(done, secrets->longest);
-        uint64_t len = MIN(segment->p_filesz, done + CHUNK_SIZE + secrets->longest) - start;
+        uint64_t start = done - MIN(done, unstored->longest);
+        uint64_t len = MIN(segment->p_filesz, done + CHUNK_SIZE + unstored->longest) - start;
         size_t got = view_read(process, segment->p_vaddr + start, buffer, len);
         memset(buffer + got, 0, len - got); /* past the end of a mapped file */
-        secrets_blank(secrets, buffer, got);
+        unstored_blank(unstored, buffer, got);
         fwrite(buffer + (done - start), 1, MIN(segment->p_filesz - done, CHUNK_SIZE), out);
     }
 }
@@ -190,14 +190,15 @@ bool core_write(const struct debug_wishes *wishes, const struct target *target,
     if (!find_pages(&contents, process, err))
         return fail_while(err, "making a core file");
     core_notes_write(&contents.notes, view, stop, &contents.mappings);
-    secrets_collect(&contents.secrets, target, process->tracee);
+    unstored_collect(&contents.unstored, target, process->tracee);
+    unstored_blank(&contents.unstored, contents.notes.items, contents.notes.len); /* in registers */
     FILE *out = plan_segments(&contents, err) ? output_file_begin(wishes->core, err) : NULL;
     if (!out)
         return false;
     write_head(out, &contents);
-    AUTO_FREE char *buffer = must_alloc(CHUNK_SIZE + 2 * contents.secrets.longest, 1);
+    AUTO_FREE char *buffer = must_alloc(CHUNK_SIZE + 2 * contents.unstored.longest, 1);
     for (size_t i = 1; i < contents.segments.len; i++)
-        write_segment(out, &contents.segments.items[i], process, &contents.secrets, buffer);
+        write_segment(out, &contents.segments.items[i], process, &contents.unstored, buffer);
     if (!output_file_finish(wishes->core, err))
         return false;
     tell_how_to_open(wishes, process);

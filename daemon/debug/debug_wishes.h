@@ -11,6 +11,7 @@ struct debug_wishes {
     size_t gdb_argument_count;
     const char *gdb_socket;   /* in place of starting gdb; or NULL */
     struct output_file *core; /* its path is NULL if none is wanted */
+    bool is_stdout_taken;     /* by a document, so gdb must keep out of it */
     struct terminal *status;
 };
 

@@ -98,6 +98,8 @@ static void *keep_gdb(void *context)
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, link->handle, link->handle);
+    if (link->spares_stdout)
+        posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
     pid_t pid;
     link->spawn_errno = posix_spawnp(&pid, "gdb", &actions, NULL, link->arguments.items, environ);
     posix_spawn_file_actions_destroy(&actions);
@@ -142,6 +144,7 @@ static bool start_gdb(struct link *link, const struct debug_wishes *wishes, cons
     if (!listen_without_name(link, err))
         return false;
     list_arguments(link, wishes, program);
+    link->spares_stdout = wishes->is_stdout_taken;
     terminal_flush(wishes->status);
     if ((errno = pthread_create(&link->keeper, NULL, keep_gdb, link)))
         return fail_errno(err, "starting gdb");

@@ -20,6 +20,7 @@ struct link {
     struct packet_reader reader;
     /* gdb is the child of a thread of its own, since a tracer waits for all of its children. */
     VEC(char *) arguments;
+    bool spares_stdout;
     int handle; /* by which gdb reaches the socket */
     pthread_t keeper;
     _Atomic pid_t gdb;

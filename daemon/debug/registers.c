@@ -137,6 +137,9 @@ struct rf_regs registers_for_agent(struct user_regs_struct general)
 static size_t native_offset(size_t component)
 {
     unsigned size, offset, unused;
+    /* The first is in one place everywhere, and in a virtual machine cpuid is slow. */
+    if (component == 0)
+        return components[0].offset;
     __cpuid_count(0xd, components[component].bit, size, offset, unused, unused);
     return MIN(offset, REGISTERS_NATIVE_SIZE - components[component].size);
 }

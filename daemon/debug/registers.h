@@ -12,7 +12,7 @@
 /* Enough of an area as this processor lays it out. */
 #define REGISTERS_NATIVE_SIZE 4096
 
-enum { REGISTER_RBP = 6, REGISTER_RSP = 7, REGISTER_RIP = 16 };
+#define REGISTER_RIP 16 /* the general registers come before it */
 
 struct registers {
     struct user_regs_struct general;

@@ -17,19 +17,23 @@ static void put_stand_in(struct view *view, struct view_thread earlier)
         thread = VEC_PUSH(&view->threads, view->threads.items[0]);
         thread->number = earlier.number;
         thread->id = earlier.id;
+        thread->edited = NULL;
     }
     thread->general = earlier.general;
     thread->is_stand_in = true;
 }
 
-static void end_wait(struct serial_resume *resume, struct view *view)
+/* For the thread that has stopped. False if gdb does not wait for it. */
+static bool end_wait(struct serial_resume *resume, struct view *view)
 {
-    for (size_t i = resume->awaited.len; i-- > 0;) {
+    size_t before = resume->awaited.len;
+    for (size_t i = before; i-- > 0;) {
         if (resume->awaited.items[i].id == view->threads.items->id) {
             put_stand_in(view, resume->awaited.items[i]);
             VEC_REMOVE(&resume->awaited, i);
         }
     }
+    return resume->awaited.len < before;
 }
 
 static void say_hold(struct console *console, const struct schedule *schedule, thread_id thread,
@@ -64,59 +68,73 @@ static void report_exit(struct server *server, const struct engine *engine)
         server_report_exit(server, true, SIGKILL);
 }
 
-static void report_end(struct serial_resume *resume, const struct serial_scene *scene,
-                       struct server *server, const struct finding *finding)
+static void say_end(struct console *console, const struct failure *failure,
+                    const struct finding *finding)
 {
-    const struct failure *failure = &scene->failure;
-    resume->has_shown_end = true;
-    if (failure->kind == FAILURE_NONE) {
-        console_say(&server->console, "the run passed");
-        report_exit(server, scene->stepper.engine);
-        return;
-    }
     const char *kind = failure_kind_name(failure->kind);
     if (failure->kind == finding->kind && failure->signature == finding->signature)
-        console_say(&server->console, "%s %s: %s", kind, finding->id, failure->summary);
+        console_say(console, "%s %s: %s", kind, finding->id, failure->summary);
     else
-        console_say(&server->console, "not %s, but another %s: %s", finding->id, kind,
-                    failure->summary);
-    server_report_stop(server, serial_view_failure(&server->view, scene));
+        console_say(console, "not %s, but another %s: %s", finding->id, kind, failure->summary);
 }
 
-static void report_halt(struct serial_resume *resume, const struct serial_scene *scene,
-                        struct server *server, const struct finding *finding)
+static void say_halt(const struct serial_scene *scene, struct server *server,
+                     const struct finding *finding)
 {
     const struct halt *halt = &scene->stepper.halt;
-    const struct view_thread *thread = server->view.threads.items;
-    struct view_stop stop = { .thread = thread->number,
-                              .is_breakpoint =
-                                  halt->kind == HALT_BREAKPOINT || halt->kind == HALT_AWAITED,
-                              .is_watchpoint = halt->kind == HALT_WATCHPOINT,
-                              .point = halt->watch.kind,
-                              .address = halt->watch.address };
-    switch (halt->kind) {
-    case HALT_END:
-        report_end(resume, scene, server, finding);
-        return;
-    case HALT_HELD:
-        say_hold(&server->console, &finding->schedule, thread->id, halt->slowdown);
-        break;
-    case HALT_RELEASED:
+    thread_id thread = server->view.threads.items->id;
+    if (halt->kind == HALT_END)
+        say_end(&server->console, &scene->failure, finding);
+    else if (halt->kind == HALT_HELD)
+        say_hold(&server->console, &finding->schedule, thread, halt->slowdown);
+    else if (halt->kind == HALT_RELEASED)
         console_say(&server->console, "hold %u is over: %s goes on", halt->slowdown + 1,
-                    thread_name_of(thread->id).text);
-        break;
-    case HALT_TIMEOUT:
+                    thread_name_of(thread).text);
+    else if (halt->kind == HALT_TIMEOUT)
         console_say(&server->console, "%s %s: %s", failure_kind_name(finding->kind), finding->id,
                     finding->summary);
-        break;
-    case HALT_INTERRUPT:
-        stop.signal.si_signo = SIGINT;
-        break;
-    case HALT_AWAITED:
+}
+
+static struct view_stop stop_for_halt(const struct serial_scene *scene, const struct view *view)
+{
+    static const int signals[HALT_END] = { [HALT_STEP] = SIGTRAP,
+                                           [HALT_BREAKPOINT] = SIGTRAP,
+                                           [HALT_WATCHPOINT] = SIGTRAP,
+                                           [HALT_AWAITED] = SIGTRAP,
+                                           [HALT_INTERRUPT] = SIGINT };
+    const struct halt *halt = &scene->stepper.halt;
+    if (halt->kind == HALT_END)
+        return serial_view_failure(view, scene);
+    return (struct view_stop){ .thread = view->threads.items->number,
+                               .signal.si_signo = signals[halt->kind],
+                               .is_breakpoint =
+                                   halt->kind == HALT_BREAKPOINT || halt->kind == HALT_AWAITED,
+                               .is_watchpoint = halt->kind == HALT_WATCHPOINT,
+                               .point = halt->watch.kind,
+                               .address = halt->watch.address };
+}
+
+/* `named` is the thread that gdb has resumed, if it has resumed only one. */
+static void report_halt(struct serial_resume *resume, const struct serial_scene *scene,
+                        struct server *server, const struct finding *finding,
+                        const struct view_thread *named)
+{
+    struct view_stop stop = stop_for_halt(scene, &server->view);
+    resume->owes_halt = server->resume.is_alone && !view_find(&server->view, named->number);
+    if (resume->owes_halt) {
+        server_report_none_resumed(server);
+        return;
+    }
+    resume->has_shown_end = scene->stepper.halt.kind == HALT_END;
+    say_halt(scene, server, finding);
+    if (server->resume.is_alone && stop.thread != named->number) {
+        console_say(
+            &server->console,
+            "%s has stopped. The schedule runs every thread, whatever scheduler-locking says",
+            thread_name_of(view_find(&server->view, stop.thread)->id).text);
+        stop = (struct view_stop){ .thread = named->number };
+    } else if (scene->stepper.halt.kind == HALT_AWAITED) {
         end_wait(resume, &server->view);
-        /* falls through */
-    default:
-        stop.signal.si_signo = SIGTRAP;
     }
     server_report_stop(server, stop);
 }
@@ -145,43 +163,85 @@ static bool go(const struct serial_resume *resume, struct serial_scene *scene,
     return diagnose(engine, &scene->inspector, &scene->failure, err);
 }
 
-static bool stops_in(const struct serial_scene *scene, const struct view *view, uint32_t thread)
+/* A hash of where all threads but one are. */
+static uint64_t place_others(const struct view *view, uint32_t except)
 {
-    return thread == (scene->stepper.halt.kind == HALT_END ? serial_view_failure(view, scene).thread
-                                                           : view->threads.items->number);
+    uint64_t hash = 0;
+    VEC_EACH(thread, &view->threads)
+        if (thread->number != except)
+            hash += mix_bytes(thread->number, &thread->general, sizeof thread->general);
+    return hash;
+}
+
+/* gdb must resume all threads before it hears of another's stop, or forgets another's registers. */
+static bool must_resume_all(const struct serial_scene *scene, const struct server *server,
+                            uint32_t stepped, uint64_t others_before)
+{
+    return server->resume.steps && server->resume.is_alone &&
+           (stop_for_halt(scene, &server->view).thread != stepped ||
+            (server->knows_several_threads &&
+             place_others(&server->view, stepped) != others_before));
+}
+
+static bool go_and_report(struct serial_resume *resume, struct serial_scene *scene,
+                          struct server *server, const struct finding *finding,
+                          const struct view_thread *named, struct error *err)
+{
+    struct view *view = &server->view;
+    uint64_t others = server->knows_several_threads ? place_others(view, named->number) : 0;
+    serial_view_commit(view, scene);
+    if (!go(resume, scene, server, server->resume.steps ? named : &(struct view_thread){ 0 },
+            err) ||
+        !serial_view_fill(view, scene, err))
+        return false;
+    if (scene->stepper.halt.kind == HALT_END && scene->failure.kind == FAILURE_NONE) {
+        console_say(&server->console, "the run passed");
+        report_exit(server, scene->stepper.engine);
+    } else if (must_resume_all(scene, server, named->number, others)) {
+        resume->owes_halt = true;
+        put_stand_in(view, *VEC_PUSH(&resume->awaited, *named));
+        server_report_stop(server, (struct view_stop){ .thread = named->number,
+                                                       .signal.si_signo = SERVER_SIGNAL_WAITING });
+    } else {
+        report_halt(resume, scene, server, finding, named);
+    }
+    return true;
+}
+
+static bool report_owed(struct serial_resume *resume, struct serial_scene *scene,
+                        struct server *server, const struct finding *finding,
+                        const struct view_thread *named, struct error *err)
+{
+    struct view *view = &server->view;
+    if (!serial_view_fill(view, scene, err))
+        return false;
+    /* gdb waits for the thread to come back, and then asks for its step again. */
+    if (scene->stepper.halt.kind == HALT_STEP && end_wait(resume, view))
+        server_report_stop(server, (struct view_stop){ .thread = view->threads.items->number,
+                                                       .signal.si_signo = SIGTRAP,
+                                                       .is_breakpoint = true });
+    else
+        report_halt(resume, scene, server, finding, named);
+    return true;
 }
 
 bool serial_resume(struct serial_resume *resume, struct serial_scene *scene, struct server *server,
                    const struct finding *finding, struct error *err)
 {
-    struct view *view = &server->view;
-    const struct view_thread *named =
-        view_find(view, server->resume.thread ?: server->stop.thread) ?: view->threads.items;
-    struct view_thread stepped = server->resume.steps ? *named : (struct view_thread){ 0 };
-    if (resume->has_shown_end) {
-        report_exit(server, scene->stepper.engine);
-        return true;
-    }
-    if (!resume->owes_halt && link_is_interrupted(server->link)) {
-        server_report_stop(
-            server, (struct view_stop){ .thread = named->number, .signal.si_signo = SIGINT });
-        return true;
-    }
+    const struct view *view = &server->view;
+    const struct view_thread named =
+        *(view_find(view, server->resume.thread ?: server->stop.thread) ?: view->threads.items);
     if (server->has_prompted)
         resume->awaited.len = 0;
     server->has_prompted = false;
-    serial_view_commit(view, scene);
-    if ((!resume->owes_halt && !go(resume, scene, server, &stepped, err)) ||
-        !serial_view_fill(view, scene, err))
-        return false;
-    resume->owes_halt = !resume->owes_halt && stepped.id && server->resume.is_alone &&
-                        !stops_in(scene, view, stepped.number);
-    if (!resume->owes_halt) {
-        report_halt(resume, scene, server, finding);
-        return true;
-    }
-    put_stand_in(view, *VEC_PUSH(&resume->awaited, stepped));
-    server_report_stop(server, (struct view_stop){ .thread = stepped.number,
-                                                   .signal.si_signo = SERVER_SIGNAL_WAITING });
+    if (resume->owes_halt)
+        return report_owed(resume, scene, server, finding, &named, err);
+    if (resume->has_shown_end)
+        report_exit(server, scene->stepper.engine);
+    else if (link_is_interrupted(server->link))
+        server_report_stop(server,
+                           (struct view_stop){ .thread = named.number, .signal.si_signo = SIGINT });
+    else
+        return go_and_report(resume, scene, server, finding, &named, err);
     return true;
 }

@@ -13,7 +13,7 @@
 /* All zero is ready. */
 struct serial_resume {
     VEC(struct view_thread) awaited; /* as gdb last saw them */
-    bool owes_halt;                  /* the stepper's, behind such a signal */
+    bool owes_halt;                  /* gdb has yet to hear of the stepper's */
     bool has_shown_end;
 };
 

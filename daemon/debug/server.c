@@ -76,13 +76,12 @@ static void put_stop(struct server *server)
         packet_put_format(reply, "swbreak:;");
     if (stop->is_watchpoint)
         packet_put_format(reply, "%s:%lx;", watches[stop->point], stop->address);
-    /* These are all that gdb needs to decide about most stops. */
-    static const unsigned first_wanted[] = { REGISTER_RBP, REGISTER_RSP, REGISTER_RIP };
+    /* The general registers are all that gdb needs to decide about most stops. */
     struct registers registers = { .general =
                                        thread->edited ? thread->edited->general : thread->general };
-    for (size_t i = 0; i < COUNT_OF(first_wanted); i++) {
-        packet_put_format(reply, "%x:", first_wanted[i]);
-        registers_put(reply, &registers, first_wanted[i]);
+    for (unsigned number = 0; number <= REGISTER_RIP; number++) {
+        packet_put_format(reply, "%x:", number);
+        registers_put(reply, &registers, number);
         packet_put_format(reply, ";");
     }
 }
@@ -92,6 +91,14 @@ void server_report_stop(struct server *server, struct view_stop stop)
     server->stop = stop;
     server->link->has_interrupt &= stop.signal.si_signo != SIGINT;
     put_stop(server);
+    send_reply(server);
+}
+
+void server_report_none_resumed(struct server *server)
+{
+    server->stop = (struct view_stop){ .thread = server->view.threads.items->number };
+    server->selected = server->stop.thread;
+    packet_put_format(&server->reply, "N");
     send_reply(server);
 }
 
@@ -116,6 +123,7 @@ static void read_registers(struct server *server, const struct view_thread *thre
 {
     struct registers registers;
     view_registers(thread, &registers);
+    server->knows_several_threads |= thread->number != server->stop.thread;
     for (uint64_t number = 0; registers_put(&server->reply, &registers, number); number++)
         continue;
 }
@@ -266,7 +274,7 @@ static void answer(struct server *server)
         break;
     case REQUEST_SUPPORTED:
         packet_put_format(&server->reply,
-                          "PacketSize=%x;QStartNoAckMode+;swbreak+;vContSupported+;"
+                          "PacketSize=%x;QStartNoAckMode+;swbreak+;vContSupported+;no-resumed+;"
                           "qXfer:features:read+;qXfer:threads:read+;qXfer:libraries-svr4:read+;"
                           "qXfer:auxv:read+;qXfer:exec-file:read+;qXfer:siginfo:read+",
                           PACKET_MAX_SIZE);
@@ -334,7 +342,14 @@ static bool resumes(struct server *server)
 {
     struct view_thread *caller = call_find(&server->call, &server->view, &server->points);
     server->resume = server->request.resume;
+    server->knows_several_threads &= server->resume.is_alone;
     console_open(&server->console, server->link);
+    /* Before a call, gdb steps any other thread off its breakpoint. A signal puts that off. */
+    if (caller && server->resume.is_alone && server->resume.thread != caller->number) {
+        server_report_stop(server, (struct view_stop){ .thread = (uint32_t)server->resume.thread,
+                                                       .signal.si_signo = SERVER_SIGNAL_WAITING });
+        return false;
+    }
     if (caller) {
         server_report_stop(server,
                            call_make(&server->call, &server->view, caller, &server->console));

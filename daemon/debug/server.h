@@ -24,7 +24,8 @@ struct server {
     struct packet_resume resume;
     bool is_post_mortem; /* the program cannot go on, and so stops at nothing */
     bool has_debug_registers, stops_at_holds;
-    bool has_prompted; /* since the caller cleared this, a stop has reached the user */
+    bool knows_several_threads; /* gdb keeps a thread's registers until it resumes that thread */
+    bool has_prompted;          /* since the caller cleared this, a stop has reached the user */
 
     uint64_t selected;
     struct call call;
@@ -36,6 +37,8 @@ struct server {
 struct server *server_new(struct terminal *status);
 enum server_wish server_serve(struct server *server);
 void server_report_stop(struct server *server, struct view_stop stop);
+/* The one thread that was resumed has ended. */
+void server_report_none_resumed(struct server *server);
 void server_report_exit(struct server *server, bool by_signal, int code);
 /* Answers SERVER_RUN. */
 void server_report_error(struct server *server, const char *text);

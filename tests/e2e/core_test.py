@@ -61,11 +61,13 @@ class Core(DebuggingTest):
         self.assert_in_order(text, "= 120 'x'", r"= 0 '\\000'")
 
     def check_secret(self, *options):
-        self.environment["TOKEN"] = SECRET
-        self.find("sh", "-c", f'COPY="$TOKEN" {shlex.quote(str(jobs()))} races', options=["--env", "MODE=stored"])
+        self.environment.update(TOKEN=SECRET, PLAIN="ab")
+        self.find("sh", "-c", f'COPY="$TOKEN" {shlex.quote(str(jobs()))} races "$TOKEN"',
+                  options=["--env", "MODE=stored"])
         contents = self.dump(*options).read_bytes()
         self.assertNotIn(SECRET.encode(), contents)
         self.assertIn(b"TOKEN=" + b"*" * len(SECRET) + b"\0", contents)
+        self.assertIn(b"PLAIN=**\0", contents)
         self.assertIn(b"MODE=stored\0", contents)
 
     def test_it_can_go_down_a_pipe(self):

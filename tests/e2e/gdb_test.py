@@ -111,7 +111,7 @@ class Moving(DebuggingTest):
         text = self.debug("tbreak work", "continue", "next 4", "step", "backtrace 2", "finish", "continue")
         self.assert_fails_after(text, "^worker 1 starts", "^#0  take_job", "^#1 .*work")
         text = self.debug("break start", "continue", "finish", "delete", "next 100")
-        self.assert_fails_after(text, "^Value returned", "join")
+        self.assert_fails_after(text, "^Value returned")
 
     def test_stepi_goes_through_a_system_call(self):
         self.find(jobs(), "races")
@@ -123,8 +123,17 @@ class Moving(DebuggingTest):
 
     def test_a_locked_scheduler_does_not_change_the_schedule(self):
         self.find(jobs(), "races")
-        text = self.debug("tbreak take_job", "continue", "set scheduler-locking on", "next 4", "continue")
-        self.assertIn(self.failure_line(), text)
+        text = self.debug_script(f"break {line('RUN')}\ncontinue\nset scheduler-locking on\nbreak take_job\n" +
+                                 until_the_end("continue"))
+        self.assert_fails_after(text, "T1 has stopped", "T2 has stopped")
+
+    def test_other_threads_are_seen_to_move_during_a_step_off_a_breakpoint(self):
+        self.find(jobs(), "races")
+        text = self.debug_script("monitor holds\ncontinue\nmonitor holds off\nbreak *$pc\ninfo threads\nstepi\n"
+                                 "echo cached\\n\ninfo threads\nmaintenance flush register-cache\n"
+                                 "echo cached\\n\ninfo threads\necho cached\\n\n")
+        _, cached, fresh, _ = text.split("cached\n")
+        self.assertEqual(cached, fresh, text)
 
     def test_a_watchpoint_names_the_writer(self):
         self.find(jobs(), "races")
@@ -155,6 +164,12 @@ class Moving(DebuggingTest):
         self.assert_fails_after(text, r"^\$1 = 6$", r"^\$2 = 123$", "^stealing 1$", r"^\$3 = 0$",
                                 "cannot finish: it would wait for another thread")
         self.assertIn("$4 = 4\n", text)
+
+    def test_a_call_can_be_made_in_a_thread_that_waits(self):
+        self.find(jobs(), "races")
+        text = self.debug("break work", "continue", "thread 1", "print scale(2, 4)", "continue", "continue")
+        self.assert_fails_after(text, '"T1" hit Breakpoint 1', r"^\$1 = 8$", '"T2" hit Breakpoint 1')
+        self.assertEqual(text.count("hit Breakpoint"), 2, text)
 
     def test_a_variable_can_be_changed_but_a_jump_is_refused(self):
         self.find(jobs(), "races")
