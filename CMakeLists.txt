@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(racefuzz VERSION 0.1.0 LANGUAGES C ASM)
+project(racefuzz VERSION 0.2.0 LANGUAGES C ASM)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
