@@ -31,8 +31,10 @@ static void extend(struct timeline *timeline, struct lane *lane, enum span_state
     struct thread_span span = { lane->thread, state, lane->known_until_ns - timeline->began_ns,
                                 until_ns - timeline->began_ns };
     lane->known_until_ns = until_ns;
+    VEC_RESERVE(&timeline->spans, FINDING_MAX_SPANS);
     struct thread_span *latest =
-        timeline->added ? &timeline->spans.items[(timeline->added - 1) % FINDING_MAX_SPANS] : NULL;
+        timeline->spans.len ? &timeline->spans.items[(timeline->added - 1) % FINDING_MAX_SPANS]
+                            : NULL;
     if (latest && latest->thread == span.thread && latest->state == state) {
         latest->end_ns = span.end_ns;
         return;

@@ -122,7 +122,7 @@ void flame_write_folded(FILE *out, const flame *tree, uint64_t unit)
     AUTO(string_list_free) string_list path = { 0 };
     for (size_t i = 1; i < tree->len; i++) {
         const struct flame_node *node = &tree->items[i];
-        while (path.len >= node->depth)
+        while (path.len && path.len >= node->depth)
             free(path.items[--path.len]);
         /* The format has no way to quote its separator, which Rust's array types contain. */
         for (char *at = *VEC_PUSH(&path, text_escape(node->name)); (at = strchr(at, ';'));)

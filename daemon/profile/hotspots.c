@@ -139,6 +139,7 @@ static void add_stacks(struct finder *finder, const struct profile *profile)
 static void add_piece(struct finder *finder, struct piece piece, uint64_t count, struct map *copies)
 {
     struct standing standing = { .spot = atlas_spot(finder->atlas, piece.site) };
+    standing.owner = spot_outermost(standing.spot);
     struct hotspot *function = function_row(finder, standing.spot);
     function->total = function->self += count * piece.instructions;
     inherit(&standing, piece.site);

@@ -127,7 +127,7 @@ static void add_block(struct llvm_profile *llvm, struct atlas *atlas,
     AUTO_VEC piece_list pieces = { 0 };
     atlas_split(atlas, block, &pieces);
     VEC_EACH(piece, &pieces) {
-        uint32_t rounds, line = line_at(llvm, atlas, piece->site, &rounds);
+        uint32_t rounds = 1, line = line_at(llvm, atlas, piece->site, &rounds);
         if (line)
             llvm->entries.items[line].count =
                 MAX(llvm->entries.items[line].count, block->count * rounds);
@@ -150,7 +150,7 @@ static void add_call(struct llvm_profile *llvm, struct atlas *atlas,
                !is_writable(callee.symbol)) {
         return;
     }
-    uint32_t rounds, line = call->from ? line_at(llvm, atlas, call->from, &rounds) : 0;
+    uint32_t rounds = 1, line = call->from ? line_at(llvm, atlas, call->from, &rounds) : 0;
     if (line) {
         uint32_t target =
             child_of(llvm, line, (struct entry){ ENTRY_TARGET, .symbol = callee.symbol });

@@ -101,6 +101,15 @@ static double estimate_overhead(const struct write_up *write_up)
     return added_ns / MAX(whole_ns - added_ns, whole_ns / 100);
 }
 
+/* Go's own table has them too. */
+static bool has_lines(const struct write_up *write_up, uint32_t module)
+{
+    VEC_EACH(function, &write_up->hotspots.functions)
+        if (site_module(function->site) == module && function->frame->line)
+            return true;
+    return false;
+}
+
 /* Of the heaviest file that is no runtime library, and of others only if they matter too. */
 static void note_bare_modules(struct write_up *write_up)
 {
@@ -125,7 +134,7 @@ static void note_bare_modules(struct write_up *write_up)
                  "%s has no symbols, so most functions are named by address and there are no "
                  "lines; build it with -g and do not strip it, or install its debug package",
                  name);
-        else if (!source_map_has_lines(source))
+        else if (!has_lines(write_up, site_module(entry->key)))
             NOTE(write_up, "%s has no line table; for lines, build it with -g", name);
     }
 }

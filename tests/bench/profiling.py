@@ -43,8 +43,8 @@ def commands(scratch: Path) -> dict[str, list[str]]:
 
 
 def measure_stolen_time(scratch: Path, repeats: int) -> None:
-    markdown.section("Time taken by sampling", "The share of its time that a loop which reads the clock, 30 calls deep, "
-                                               f"spends in gaps, less that of a plain run: the median of {repeats}.")
+    markdown.section("Time taken by sampling", "The share of its time that a loop which reads the clock, 30 calls "
+                                               f"deep, spends in gaps, less a plain run's: the median of {repeats}.")
     markdown.header("sampler", "taken", "racefuzz's estimate")
     program = str(compiler.build("stolen_time", scratch))
     for sampler in "bpf", "timer":

@@ -205,7 +205,7 @@ int main(int argc, char **argv)
     else if (strcmp(name, "plugins") == 0)
         plugins(argv + 2);
     else if (strcmp(name, "steady") == 0 && argc > 2)
-        steady(atol(argv[2]));
+        steady(strtol(argv[2], NULL, 10));
     else
         return 64;
     puts("done");

@@ -42,7 +42,7 @@ int main(int argc, char **argv)
 {
     if (argc != 3)
         return 2;
-    long percent_left = atol(argv[1]), rounds = atol(argv[2]);
+    long percent_left = strtol(argv[1], NULL, 10), rounds = strtol(argv[2], NULL, 10);
     uint64_t value = 1;
     for (long i = 0; i < rounds; i++)
         value = choose(i % 100 < percent_left, value);
