@@ -96,6 +96,7 @@ static bool replay(const struct invocation *call, struct finding *finding,
                                    .gdb_argument_count = options->gdb_arguments.len,
                                    .gdb_socket = options->gdb_socket,
                                    .core = outputs_file(call->outputs, "core"),
+                                   .is_stdout_taken = outputs_take_stdout(call->outputs),
                                    .status = call->status };
     if (debug_is_wished(&wishes))
         return debug_replay_run(finding, target, options->times, stop, &wishes, result, err);

@@ -73,6 +73,7 @@ def parser() -> argparse.ArgumentParser:
     _add_count(rate, "--repeats", 3, "trials")
 
     _add_count(part("latency", "time to the first failure in small programs"), "--repeats", 9, "trials")
+    _add_count(part("debugger", "replay --gdb and --core, beside gdb alone"), "--repeats", 5, "trials")
 
     overhead = part("overhead", "CPU time of compressors and sort, beside native runs")
     _add_count(overhead, "--runs", 30, "runs of each program")

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
 import arguments
+import debugger
 import kills
 import latency
 import machine
@@ -74,6 +75,8 @@ def run_part(options: argparse.Namespace, scratch: Path) -> int:
                 rate.measure(scratch, options.time, options.repeats)
             case "latency":
                 latency.measure(scratch, options.repeats)
+            case "debugger":
+                debugger.measure(scratch, options.repeats)
             case "memory":
                 memory.measure(scratch, options.runs)
             case "overhead":
