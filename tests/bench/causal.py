@@ -20,7 +20,7 @@ from errors import BenchError
 
 ROUNDS = {"barrier": 20, "pipeline": 240, "lock": 20}  # for a run of a quarter of a second
 MARKS = ("ON", "OFF")
-NATIVE_REPEATS = 7
+NATIVE_REPEATS = 40
 LIMIT_SECONDS = 120
 # Coz reads no later DWARF.
 COZ_FLAGS = ("-DWITH_COZ", "-gdwarf-4", "-gno-variable-location-views")
@@ -51,7 +51,7 @@ def command(program: Path, rounds: int, halved: str | None = None) -> list[str]:
 
 
 def real_gains(program: Path, rounds: int) -> dict[str, float]:
-    """By the best times, since a disturbance can only make a run longer."""
+    """By the best of many short runs, since a disturbance can only make one longer."""
     times: dict[str | None, list[float]] = {halved: [] for halved in (None, *MARKS)}
     for _ in range(NATIVE_REPEATS):
         for halved, seconds in times.items():
@@ -94,7 +94,7 @@ def points(part: float | None) -> str:
 
 def measure(subject: Subject, seconds: float) -> None:
     rounds, program = ROUNDS[subject.name], subject.build()
-    real = real_gains(program, rounds)
+    real = real_gains(program, rounds // 3)
     whole = predict(subject, command(program, rounds), seconds)
     marked: dict[str, str] = {}
     coz: dict[str, float] = {}

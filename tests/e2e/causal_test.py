@@ -1,5 +1,6 @@
 """`causal`: what it charges, pauses, counts and writes. How well it predicts is for tests/bench/causal.py."""
 import os
+import subprocess
 import unittest
 from pathlib import Path
 
@@ -63,6 +64,15 @@ class Lines(CausalTest):
         (line,) = outcome.json["progress"][0]["lines"]
         self.assertEqual((line["line"], line["function"]), (number("CALLER"), "call_helper"))
         self.assertIn(f"no sample fell in {place('NEVER')}", outcome.err)
+
+    def test_the_libraries_of_other_languages_count_as_their_callers(self):
+        for source, compiler in (("sorting.rs", ["rustc", "-O", "-g", "-o"]), ("sorting.go", ["go", "build", "-o"])):
+            with self.subTest(source):
+                support.need(compiler[0])
+                subprocess.run([*compiler, self.folder / "sorting", support.TARGETS / source], check=True)
+                outcome = self.racefuzz("causal", "--runs", 2, "./sorting", expect=CLEAN)
+                line = max(outcome.json["progress"][0]["lines"], key=lambda each: each["busy"])
+                self.assertEqual((Path(line["file"]).name, [line["line"]]), (source, marked_lines(source, "SORT")))
 
     def test_a_child_process_is_followed(self):
         program = support.build("causal.c")
