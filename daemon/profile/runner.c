@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "daemon/profile/promptness.h"
 #include "daemon/timing.h"
 
 #define SECOND_NS 1000000000
@@ -165,6 +166,7 @@ static bool follow(struct runner *runner, struct error *err)
 {
     const struct runner_order *order = runner->order;
     struct supervisor *supervisor = &runner->supervisor;
+    AUTO(promptness_end) struct promptness promptness = promptness_begin();
     supervisor->next_tick_ns = order->tick_ns ? os_now_ns() + order->tick_ns : UINT64_MAX;
     uint64_t chores_due_ns = 0, grace_end_ns = UINT64_MAX;
     while (supervisor->processes.len && !runner->is_over) {

@@ -5,7 +5,6 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
-#include "daemon/profile/causal/promptness.h"
 #include "daemon/profile/mending.h"
 #include "schedules/base/mix.h"
 
@@ -54,7 +53,6 @@ struct watch {
 
 struct pauser {
     struct pauser_terms terms;
-    struct promptness promptness;
     struct mending mending;
     VEC(struct watch) watches;
     uint64_t opened_ns;    /* of the round, or 0 between rounds */
@@ -86,7 +84,6 @@ struct pauser *pauser_new(struct pauser_terms terms)
 
 void pauser_free(struct pauser *pauser)
 {
-    promptness_end(&pauser->promptness);
     VEC_EACH(watch, &pauser->watches)
         cleanup_close(&watch->schedstat_fd);
     mending_free(&pauser->mending);
@@ -470,7 +467,6 @@ static bool notify(void *context, struct notice *notice, struct error *err)
     mending_notice(&pauser->mending, notice);
     switch (notice->kind) {
     case NOTICE_EXEC:
-        promptness_begin(&pauser->promptness);
         if (access("/proc/self/schedstat", R_OK) < 0)
             return fail_errno(err, "this kernel does not tell how long each thread has run "
                                    "(it needs CONFIG_SCHED_INFO): /proc/self/schedstat");

@@ -27,7 +27,7 @@ struct pauser_terms {
     void *context;
 };
 
-/* For one run, whose `tick_ns` must not be 0. Make and free it on the thread that runs it. */
+/* For one run, whose `tick_ns` must not be 0. */
 struct pauser *pauser_new(struct pauser_terms terms);
 void pauser_free(struct pauser *pauser);
 struct observer pauser_observer(struct pauser *pauser);

@@ -56,13 +56,11 @@ static void bid_for_line(const struct study *study, size_t line, bool wants_curv
         struct bid bid = { .choice = { line, step } };
         uint32_t done = study_tally(study, bid.choice, 0).experiments;
         bid.worth = step_worth[step] * (most + MIN(gain.value, most)) / ((done + 1.0) * (done + 1));
-        if (step == STUDY_HEADLINE_STEP && !done && is_essential(study, line))
+        if (!done && (step == STUDY_HEADLINE_STEP ? is_essential(study, line) : wants_curve))
             bid.need = NEED_ESSENTIAL;
         else if (step == STUDY_HEADLINE_STEP)
             bid.need =
                 done < ENOUGH_REPEATS || gain.error > GOOD_ERROR ? NEED_USEFUL : NEED_NOTHING;
-        else if (!done && wants_curve)
-            bid.need = NEED_ESSENTIAL;
         else if (!done &&
                  (gain.value >= SMALLEST_CURVED_GAIN || study->lines.items[line].is_chosen))
             bid.need = NEED_USEFUL;

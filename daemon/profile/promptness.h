@@ -2,14 +2,9 @@
  * privilege. Children would inherit that, so begin once they have been made. */
 #pragma once
 
-#include <stdbool.h>
-
-/* All zero until it has begun. */
 struct promptness {
-    bool has_begun;
     int former_slack_ns;
 };
 
-/* Neither does anything the second time. */
-void promptness_begin(struct promptness *promptness);
-void promptness_end(struct promptness *promptness);
+struct promptness promptness_begin(void);
+void promptness_end(const struct promptness *promptness);

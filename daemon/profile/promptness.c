@@ -1,4 +1,4 @@
-#include "daemon/profile/causal/promptness.h"
+#include "daemon/profile/promptness.h"
 
 #include <linux/sched/types.h>
 #include <sys/prctl.h>
@@ -18,20 +18,16 @@ static void ask_for_slice(unsigned slice_ns)
     }
 }
 
-void promptness_begin(struct promptness *promptness)
+struct promptness promptness_begin(void)
 {
-    if (promptness->has_begun)
-        return;
-    *promptness = (struct promptness){ true, prctl(PR_GET_TIMERSLACK) };
+    struct promptness promptness = { prctl(PR_GET_TIMERSLACK) };
     prctl(PR_SET_TIMERSLACK, 1L);
     ask_for_slice(SHORTEST_SLICE_NS);
+    return promptness;
 }
 
-void promptness_end(struct promptness *promptness)
+void promptness_end(const struct promptness *promptness)
 {
-    if (!promptness->has_begun)
-        return;
-    promptness->has_begun = false;
     prctl(PR_SET_TIMERSLACK, (long)promptness->former_slack_ns);
     ask_for_slice(0);
 }
