@@ -133,6 +133,16 @@ static bool write_progress(struct transaction *t, const struct search_name *name
     return transaction_run(t, upsert, err);
 }
 
+/* The search has had them as seeds, and keeps anew those that still add coverage. */
+static bool forget_other_build(struct transaction *t, const struct search_name *name,
+                               struct error *err)
+{
+    static const char sql[] = "DELETE FROM schedules WHERE target_key = ?1 AND"
+                              " (SELECT build FROM searches WHERE target_key = ?1) != ?4";
+    AUTO_STATEMENT sqlite3_stmt *removal = prepare_for(t, sql, name, err);
+    return removal && transaction_run(t, removal, err);
+}
+
 static bool forget_oldest(struct transaction *t, const struct search_name *name, struct error *err)
 {
 #define OLDEST                                                                                  \
@@ -162,6 +172,7 @@ bool corpus_save_search(struct corpus *corpus, const struct search_name *name,
         return fail_while(err, "cannot store schedules in %s", corpus->name);
     AUTO_TRANSACTION struct transaction t = { 0 };
     return transaction_begin_write(&t, corpus, err) &&
+           (!rows.len || forget_other_build(&t, name, err)) &&
            write_progress(&t, name, record, new_runs, new_time_ns, err) &&
            kept_schedules_add(&t, name->key, &rows, SEARCH_SCHEDULES_KEPT, err) &&
            forget_oldest(&t, name, err) && transaction_commit(&t, err);

@@ -26,8 +26,9 @@ struct search_record {
  * family's, of any build. `record` is overwritten, and zeroed if there is nothing or on failure. */
 MUST_USE bool corpus_load_search(struct corpus *corpus, const struct search_name *name,
                                  struct search_record *record, struct error *err);
-/* The schedules go ahead of those stored. `new_runs` and `new_time_ns` are the part of the totals
- * that has not been saved before, so that searches side by side add up. */
+/* The schedules go ahead of those stored, and replace those of another build. `new_runs` and
+ * `new_time_ns` are the part of the totals that has not been saved before, so that searches side by
+ * side add up. */
 MUST_USE bool corpus_save_search(struct corpus *corpus, const struct search_name *name,
                                  const struct search_record *record, uint64_t new_runs,
                                  uint64_t new_time_ns, struct error *err);

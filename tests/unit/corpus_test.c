@@ -383,6 +383,12 @@ static void progress_follows_a_checkout_but_not_a_build_or_shard(void **state)
     assert_progress(corpus, (struct search_name){ "/here/kv", "kv", "", "bb" }, 1, 0, 1);
     assert_progress(corpus, (struct search_name){ "1/2 /here/kv", "kv", "1/2", "aa" }, 0, 0, 1);
     assert_progress(corpus, (struct search_name){ "/here/db", "db", "", "aa" }, 0, 0, 0);
+
+    const struct search_name rebuilt = { "/here/kv", "kv", "", "bb" };
+    save_round(corpus, rebuilt, 2, 10);
+    assert_progress(corpus, rebuilt, 2, 10, 1);
+    save_round(corpus, rebuilt, 3, 10);
+    assert_progress(corpus, rebuilt, 3, 20, 2);
 }
 
 static void searches_stay_bounded_when_the_path_keeps_changing(void **state)
