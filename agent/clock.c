@@ -22,14 +22,7 @@ RUN uint64_t clock_now_ns;
 /* Nothing is due before this, though nothing need be due then. */
 static RUN uint64_t quiet_until_ns;
 
-void clock_advance(uint64_t span_ns)
-{
-    self->cpu_ns += span_ns;
-    self->process->cpu_ns += span_ns;
-    clock_jump(span_ns);
-}
-
-void clock_jump(uint64_t span_ns)
+static void move_on(uint64_t span_ns)
 {
     clock_now_ns += span_ns;
     if (clock_now_ns < quiet_until_ns)
@@ -37,6 +30,21 @@ void clock_jump(uint64_t span_ns)
     uint64_t deadline = clock_next_deadline();
     uint64_t limit = hold_end_expired();
     quiet_until_ns = MIN(deadline, limit);
+}
+
+void clock_advance(uint64_t span_ns)
+{
+    self->cpu_ns += span_ns;
+    self->process->cpu_ns += span_ns;
+    move_on(span_ns);
+}
+
+void clock_jump(uint64_t span_ns)
+{
+    bool has_cpu_timers = timer_sit_out(span_ns);
+    move_on(span_ns);
+    if (has_cpu_timers)
+        quiet_until_ns = 0;
 }
 
 uint64_t clock_next_deadline(void)
@@ -63,7 +71,7 @@ uint64_t clock_read_cycles(void)
     return (UPTIME_AT_START_NS + clock_now_ns) * CYCLES_PER_NS;
 }
 
-static bool is_cpu_clock(int clock)
+bool clock_counts_cpu(int clock)
 {
     /* Negative ids name the CPU clock of a given process or thread. */
     return clock < CLOCK_RELATIVE || clock == CLOCK_PROCESS_CPUTIME_ID ||
@@ -79,13 +87,14 @@ static const uint64_t *cpu_time_of(int clock)
         const struct fiber *thread = id ? fiber_find(id) : self;
         return thread ? &thread->cpu_ns : NULL;
     }
+    static const uint64_t of_init = 0;
     const struct process *process = id ? process_find(id) : self->process;
-    return process ? &process->cpu_ns : NULL;
+    return process ? &process->cpu_ns : id == 1 ? &of_init : NULL;
 }
 
 bool clock_exists(int clock)
 {
-    if (is_cpu_clock(clock))
+    if (clock_counts_cpu(clock))
         return (clock > 0 || (clock & CLOCK_KIND) != CLOCK_KIND) && cpu_time_of(clock);
     return clock <= CLOCK_TAI && clock != CLOCK_SGI_CYCLE && clock != CLOCK_RELATIVE;
 }
@@ -99,7 +108,7 @@ static uint64_t offset_ns(int clock)
 
 static uint64_t read_ns(int clock)
 {
-    if (!is_cpu_clock(clock))
+    if (!clock_counts_cpu(clock))
         return clock_now_ns + offset_ns(clock);
     const uint64_t *used_ns = cpu_time_of(clock);
     return used_ns ? *used_ns : 0;
@@ -116,7 +125,7 @@ bool clock_span_of(struct timespec time, uint64_t *span_ns)
 
 uint64_t clock_deadline_of(uint64_t time_ns, int clock)
 {
-    if (is_cpu_clock(clock)) {
+    if (clock_counts_cpu(clock)) {
         time_ns -= MIN(time_ns, read_ns(clock));
         clock = CLOCK_RELATIVE;
     }

@@ -27,6 +27,7 @@ uint64_t clock_next_deadline(void);
 
 uint64_t clock_read_cycles(void);
 bool clock_exists(int clock);
+bool clock_counts_cpu(int clock);
 
 /* Reads the target's timespec as a deadline: from now, or else on the given clock. A null pointer
  * is NEVER. Returns 0 or a negative errno. */

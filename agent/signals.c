@@ -13,6 +13,7 @@
 #include "agent/signal_fd.h"
 #include "agent/signal_frame.h"
 #include "agent/store_buffer.h"
+#include "agent/timer.h"
 
 #define UNBLOCKABLE (signal_bit(SIGKILL) | signal_bit(SIGSTOP))
 /* SIGSTOP is left to child_control(). An orphaned group ignores the other stop signals. */
@@ -51,10 +52,14 @@ static bool accepts(const struct fiber *fiber, int number)
     return (~fiber->mask | fiber->awaited) & signal_bit(number);
 }
 
-static void dequeue(const struct pending *entry)
+static struct signal_info dequeue(const struct pending *entry)
 {
+    struct signal_info info = entry->info;
+    if (info.code == SI_TIMER || info.code == SI_KERNEL)
+        timer_note_taken(entry->process, &info);
     uint32_t index = (uint32_t)(entry - queue);
     memmove(&queue[index], &queue[index + 1], (--queued - index) * sizeof *queue);
+    return info;
 }
 
 static struct fiber *choose_receiver(const struct process *process, int number)
@@ -96,7 +101,7 @@ long signals_send(struct process *process, struct fiber *to, struct signal_info 
                                        entry->info.timer == info.timer);
         if (merges && entry->process == process && entry->info.number == info.number &&
             (to ? entry->receiver == to && !entry->for_process : entry->for_process))
-            return 1;
+            return 0;
     }
     if (info.number >= SIGRTMIN && info.code == SI_QUEUE && is_over_pending_limit())
         return -EAGAIN;
@@ -104,7 +109,7 @@ long signals_send(struct process *process, struct fiber *to, struct signal_info 
         run_refuse(RF_NO_ROOM, __NR_rt_sigqueueinfo);
     queue[queued] = (struct pending){ info, process, receiver, !to };
     notify(&queue[queued++]);
-    return 0;
+    return SIGNAL_QUEUED;
 }
 
 struct signal_info signals_from_self(uint64_t number, int code)
@@ -199,8 +204,7 @@ bool signals_deliver(void)
     for (;;) {
         const struct pending *entry = queued ? find_pending(~self->mask) : NULL;
         if (entry) {
-            struct signal_info info = entry->info;
-            dequeue(entry);
+            struct signal_info info = dequeue(entry);
             if (is_ignored(info.number))
                 continue;
             enter_handler(&info);
@@ -262,10 +266,8 @@ void signals_forget_process(bool keeps_pending)
 bool signals_take(uint64_t set, struct signal_info *info)
 {
     const struct pending *entry = find_pending(set);
-    if (entry && info) {
-        *info = entry->info;
-        dequeue(entry);
-    }
+    if (entry && info)
+        *info = dequeue(entry);
     return entry;
 }
 

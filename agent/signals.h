@@ -38,7 +38,10 @@ static inline uint64_t signal_bit(int number)
     return (uint64_t)1 << (number - 1);
 }
 
-/* To a thread, or with NULL to the process. 1 if such a signal was pending already. */
+enum { SIGNAL_QUEUED = 1 };
+
+/* To a thread, or with NULL to the process. Returns SIGNAL_QUEUED; 0 if it is ignored, or such a
+ * one is pending already; or a negative errno. */
 long signals_send(struct process *process, struct fiber *to, struct signal_info info);
 struct signal_info signals_from_self(uint64_t number, int code);
 /* Logs a use of the process's action for this signal. */

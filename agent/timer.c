@@ -8,7 +8,7 @@
 #include "agent/process.h"
 #include "agent/readiness.h"
 #include "agent/run.h"
-#include "agent/signals.h"
+#include "agent/sched.h"
 
 #define INTERVAL_TIMERS 3 /* ITIMER_REAL, ITIMER_VIRTUAL and ITIMER_PROF */
 
@@ -20,6 +20,7 @@ struct timer {
     int id;                  /* as timer_create gave it; below 0 for an interval timer */
     uint64_t undelivered;    /* expiries that came while another process ran */
     bool is_set;
+    bool is_pending; /* its signal is, so it only counts overruns until that is taken */
     int clock, signal;
     uint32_t object, descriptors; /* of a timerfd: its identity, and how many lead to it */
     uint32_t tid;                 /* to signal, or 0 for the process */
@@ -65,25 +66,62 @@ static void fire(struct timer *timer, uint64_t expiries)
                                      .value = timer->value };
     if (timer->tid && !to)
         return;
-    bool merged = signals_send(timer->process, to, info) == 1;
-    timer->overrun = (uint32_t)expiries + (merged ? timer->overrun : (uint32_t)-1);
+    timer->is_pending = signals_send(timer->process, to, info) == SIGNAL_QUEUED;
+}
+
+/* Moves the deadline past the present, and returns how often it has expired. */
+static uint64_t catch_up(struct timer *timer)
+{
+    if (!timer->is_set || timer->deadline > clock_now_ns)
+        return 0;
+    uint64_t expiries =
+        1 + (timer->interval_ns ? (clock_now_ns - timer->deadline) / timer->interval_ns : 0);
+    timer->deadline = clock_add(timer->deadline, expiries * timer->interval_ns);
+    timer->is_set = timer->interval_ns != 0;
+    return expiries;
+}
+
+void timer_note_taken(const struct process *process, struct signal_info *info)
+{
+    for (struct timer *timer = timers; timer < timers + timer_end; timer++) {
+        if (!timer->is_pending || timer->process != process || timer->signal != info->number ||
+            (info->code == SI_TIMER ? timer->id != (int)info->timer : timer->id >= 0))
+            continue;
+        uint64_t missed = catch_up(timer);
+        if (info->code == SI_TIMER)
+            timer->overrun = info->overrun = (uint32_t)MIN(info->overrun + missed, INT32_MAX);
+        timer->is_pending = false;
+        if (timer->is_set)
+            clock_expect_hold(timer->deadline);
+    }
+}
+
+/* One of processor time gets no nearer while every thread waits. */
+static bool is_running(const struct timer *timer)
+{
+    return timer->is_set && timer->kind != TIMER_SILENT && !timer->is_pending &&
+           (!clock_counts_cpu(timer->clock) || self->state == RF_RUNNING || sched_has_ready());
+}
+
+bool timer_sit_out(uint64_t idle_ns)
+{
+    bool any = false;
+    for (struct timer *timer = timers; timer < timers + timer_end; timer++) {
+        if (timer->is_set && clock_counts_cpu(timer->clock)) {
+            timer->deadline = clock_add(timer->deadline, idle_ns);
+            any = true;
+        }
+    }
+    return any;
 }
 
 uint64_t timer_fire_due(void)
 {
     uint64_t next = NEVER;
     for (struct timer *timer = timers; timer < timers + timer_end; timer++) {
-        if (!timer->is_set || timer->kind == TIMER_SILENT)
-            continue;
-        if (timer->deadline <= clock_now_ns) {
-            uint64_t expiries =
-                1 +
-                (timer->interval_ns ? (clock_now_ns - timer->deadline) / timer->interval_ns : 0);
-            timer->deadline = clock_add(timer->deadline, expiries * timer->interval_ns);
-            timer->is_set = timer->interval_ns != 0;
-            fire(timer, expiries);
-        }
-        if (timer->is_set)
+        if (is_running(timer) && timer->deadline <= clock_now_ns)
+            fire(timer, catch_up(timer));
+        if (is_running(timer))
             next = MIN(next, timer->deadline);
     }
     return next;
@@ -92,8 +130,7 @@ uint64_t timer_fire_due(void)
 bool timer_any_single(void)
 {
     for (const struct timer *timer = timers; timer < timers + timer_end; timer++)
-        if (timer->is_set && timer->kind != TIMER_SILENT && !timer->interval_ns &&
-            timer->deadline != NEVER)
+        if (is_running(timer) && !timer->interval_ns && timer->deadline != NEVER)
             return true;
     return false;
 }
@@ -115,6 +152,7 @@ static void set(struct timer *timer, uint64_t value_ns, uint64_t interval_ns, in
     if (value_ns && timer->kind != TIMER_SILENT)
         run_start();
     timer->is_set = value_ns != 0;
+    timer->is_pending = false;
     timer->interval_ns = interval_ns;
     timer->deadline = clock_deadline_of(value_ns, clock);
     if (timer->is_set && timer->deadline != NEVER)
@@ -141,19 +179,21 @@ static struct timer *find_timer(int id)
     return NULL;
 }
 
-/* The two that count processor time never fire: profilers would only add noise. */
 static struct timer *interval_timer(uint64_t which)
 {
+    static const int signals[INTERVAL_TIMERS] = { SIGALRM, SIGVTALRM, SIGPROF };
     if (which >= INTERVAL_TIMERS)
         return NULL;
     run_need_snapshot();
     struct timer *timer = find_timer(-1 - (int)which);
     if (!timer)
         *(timer = find_unused(__NR_setitimer)) =
-            (struct timer){ .kind = which == ITIMER_REAL ? TIMER_SIGNALS : TIMER_SILENT,
+            (struct timer){ .kind = TIMER_SIGNALS,
+                            .clock =
+                                which == ITIMER_REAL ? CLOCK_MONOTONIC : CLOCK_PROCESS_CPUTIME_ID,
                             .process = self->process,
                             .id = -1 - (int)which,
-                            .signal = SIGALRM };
+                            .signal = signals[which] };
     return timer;
 }
 

@@ -2,10 +2,14 @@
  * eventfd to which expiries are added. Setting the first timer starts the run. */
 #pragma once
 
-#include "agent/sys.h"
+#include "agent/signals.h"
 
 /* Fires the timers that are due, and returns when the next is. */
 uint64_t timer_fire_due(void);
+/* Puts off the timers of processor time. False if there are none. */
+bool timer_sit_out(uint64_t idle_ns);
+/* A signal that may be a timer's leaves the queue, and is given its count of overruns. */
+void timer_note_taken(const struct process *process, struct signal_info *info);
 /* Whether a timer is set that will fire just once. */
 bool timer_any_single(void);
 void timer_copy_descriptor(int fd, bool to_child);

@@ -1,6 +1,8 @@
 /* Correct uses of priorities, affinity and processor time. */
 #include <sched.h>
+#include <signal.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 
 #include "../scenario.h"
 
@@ -65,4 +67,36 @@ SCENARIO(sleeping_uses_no_processor_time)
     int64_t used = now_ns(CLOCK_PROCESS_CPUTIME_ID);
     CHECK(used >= 2 * MS && used < 250 * MS);
     CHECK_ERROR(clock_gettime(INT32_MIN, &time), EINVAL);
+}
+
+static volatile sig_atomic_t has_expired;
+
+static void note_expiry(int number)
+{
+    has_expired = number;
+}
+
+SCENARIO(timers_of_processor_time_fire_only_when_it_is_used)
+{
+    signal(SIGVTALRM, note_expiry);
+    CHECK(setitimer(ITIMER_VIRTUAL, &(struct itimerval){ .it_value.tv_usec = 50000 }, NULL) == 0);
+    usleep(100000);
+    CHECK(!has_expired);
+    while (!has_expired)
+        continue;
+}
+
+SCENARIO(a_blocked_timer_counts_overruns)
+{
+    sigset_t alarms;
+    siginfo_t info;
+    timer_t timer;
+    sigemptyset(&alarms);
+    sigaddset(&alarms, SIGALRM);
+    CHECK(sigprocmask(SIG_BLOCK, &alarms, NULL) == 0 &&
+          timer_create(CLOCK_MONOTONIC, NULL, &timer) == 0);
+    CHECK(timer_settime(timer, 0, &(struct itimerspec){ { 0, 10 }, { 0, 10 } }, NULL) == 0);
+    usleep(200000);
+    CHECK(sigwaitinfo(&alarms, &info) == SIGALRM && info.si_overrun >= 10000000);
+    CHECK(sigwaitinfo(&alarms, &info) == SIGALRM);
 }
