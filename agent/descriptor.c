@@ -121,10 +121,15 @@ void descriptor_watch(uint64_t fd, int set)
         log_object(watcher, RF_READ);
 }
 
+uint32_t descriptor_object_of_key(uint64_t key)
+{
+    return KEYED_OBJECTS + (uint32_t)(mix64(key) >> 40);
+}
+
 void descriptor_identify(uint64_t fd, uint64_t key)
 {
     if (descriptor_flags(fd) & FD_OPEN)
-        table[(uint32_t)fd].object = KEYED_OBJECTS + (uint32_t)(mix64(key) >> 40);
+        table[(uint32_t)fd].object = descriptor_object_of_key(key);
 }
 
 uint32_t descriptor_name_file(uint64_t device, uint64_t inode)
@@ -205,7 +210,8 @@ uint32_t descriptor_classify(uint64_t fd)
     if (flags & FD_OPEN)
         table[(uint32_t)fd].flags = (uint16_t)flags;
     /* Two openings of one file are one object. */
-    if (S_ISREG(status.st_mode) && (run_result.flags & RF_RAN_CONCURRENTLY))
+    if (S_ISREG(status.st_mode) && !(flags & FD_THREAD_NAME) &&
+        (run_result.flags & RF_RAN_CONCURRENTLY))
         descriptor_identify(fd, mix_in(status.st_dev, status.st_ino));
     return flags;
 }

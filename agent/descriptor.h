@@ -15,6 +15,7 @@ enum descriptor_flag {
     FD_MAY_BLOCK = 1 << 6,
     FD_SOCKET = 1 << 7,
     FD_SIGNALS = 1 << 8,
+    FD_THREAD_NAME = 1 << 9, /* a thread's comm file */
 };
 
 #define FD_OUTPUT (FD_STDOUT | FD_STDERR)
@@ -40,6 +41,7 @@ bool descriptor_use(uint64_t fd, bool changes);
 void descriptor_watch(uint64_t fd, int set);
 /* Says that `fd` is the same object as all others given this `key`. */
 void descriptor_identify(uint64_t fd, uint64_t key);
+uint32_t descriptor_object_of_key(uint64_t key);
 /* A small number for a file, the same in every run. */
 uint32_t descriptor_name_file(uint64_t device, uint64_t inode);
 /* False only if it is known not to. */

@@ -43,6 +43,14 @@ void identity_show_pid(uint64_t address)
     POKE(address, &shown);
 }
 
+long identity_open_text(const char *text, size_t len, uint64_t open_flags)
+{
+    long fd = SYS(memfd_create, "text", open_flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
+    if (fd >= 0)
+        SYS(pwrite64, fd, text, len, 0);
+    return fd;
+}
+
 long identity_open_cpu_list(uint64_t open_flags)
 {
     char text[16], *start = text + sizeof text;
@@ -52,10 +60,7 @@ long identity_open_cpu_list(uint64_t open_flags)
     if (shared.setting.cpus > 1)
         *--start = '-';
     *--start = '0';
-    long fd = SYS(memfd_create, "cpus", open_flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
-    if (fd >= 0)
-        SYS(pwrite64, fd, start, text + sizeof text - start, 0);
-    return fd;
+    return identity_open_text(start, (size_t)(text + sizeof text - start), open_flags);
 }
 
 long on_getrandom(struct call *call)

@@ -9,6 +9,8 @@ bool identity_fill_random(uint64_t address, uint64_t len);
 bool identity_translate_pid(uint64_t *pid);
 /* Rewrites a real process id that the kernel has stored at `address`. */
 void identity_show_pid(uint64_t address);
+/* A file in place of one of the kernel's. */
+long identity_open_text(const char *text, size_t len, uint64_t open_flags);
 /* A new descriptor that reads as /sys/devices/system/cpu/online would. */
 long identity_open_cpu_list(uint64_t open_flags);
 

@@ -4,6 +4,7 @@
 #include <linux/fcntl.h>
 #include <linux/stat.h>
 
+#include "agent/comm.h"
 #include "agent/descriptor.h"
 #include "agent/file_guard.h"
 #include "agent/identity.h"
@@ -55,7 +56,7 @@ static const char *redirect_proc(struct path_buffer *buffer)
     if (!rest)
         return NULL;
     const char *in_task = after_number(rest, "/task/", &id);
-    rest = in_task && fiber_find(id) ? in_task : rest;
+    rest = in_task && fiber_find(id) && !is(in_task, "/comm") ? in_task : rest;
     static const char own[] = "/proc/self";
     return memcpy(buffer->text + (rest - buffer->text) - (sizeof own - 1), own, sizeof own - 1);
 }
@@ -148,6 +149,14 @@ static uint32_t kind_of(const char *path)
     return is(path, "/dev/urandom") || is(path, "/dev/random") ? FD_RANDOM : 0;
 }
 
+/* The thread whose name is in this file, or NULL. */
+static const struct fiber *named_in(const char *path)
+{
+    uint64_t tid;
+    const char *rest = after_number(path, "/proc/self/task/", &tid);
+    return rest && is(rest, "/comm") ? fiber_find(tid) : NULL;
+}
+
 bool path_is_fifo(uint64_t directory, uint64_t path)
 {
     struct stat status;
@@ -182,6 +191,8 @@ long on_open(struct call *call)
     if (is(name.text, "/sys/devices/system/cpu/online") ||
         is(name.text, "/sys/devices/system/cpu/possible"))
         return descriptor_opened(identity_open_cpu_list(flags), 0);
+    if (named_in(name.text))
+        return comm_open(named_in(name.text), flags);
     if (flags & (O_ACCMODE | O_CREAT | O_TRUNC))
         note_change((int)directory, name.text, whole ? name.text : NULL, CHANGE_BY_OPEN);
     else

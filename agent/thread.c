@@ -6,6 +6,7 @@
 #include <linux/sched.h>
 
 #include "agent/child.h"
+#include "agent/comm.h"
 #include "agent/futex.h"
 #include "agent/probe.h"
 #include "agent/record.h"
@@ -102,23 +103,11 @@ long on_arch_prctl(struct call *call)
     return 0;
 }
 
-static long set_name(uint64_t from)
-{
-    memset(self->name, 0, sizeof self->name);
-    for (size_t i = 0; i + 1 < sizeof self->name; i++) {
-        if (!PEEK(&self->name[i], from + i))
-            return -EFAULT;
-        if (!self->name[i])
-            break;
-    }
-    return 0;
-}
-
 long on_prctl(struct call *call)
 {
     switch (call->arg[0]) {
     case PR_SET_NAME:
-        return set_name(call->arg[1]);
+        return comm_set(self, call->arg[1], sizeof self->name);
     case PR_GET_NAME:
         return POKE(call->arg[1], &self->name) ? 0 : -EFAULT;
     case PR_SET_PDEATHSIG:

@@ -6,6 +6,7 @@
 #include <linux/uio.h>
 
 #include "agent/clock.h"
+#include "agent/comm.h"
 #include "agent/descriptor.h"
 #include "agent/identity.h"
 #include "agent/output.h"
@@ -212,6 +213,10 @@ long on_write(struct call *call)
     log_buffers(&buffers, INT32_MAX, RF_READ);
     if ((fd_flags & FD_OUTPUT) && !flags)
         return play_stream(&buffers, fd_flags);
+    if (fd_flags & FD_THREAD_NAME) {
+        struct iovec name = buffer_at(&buffers, 0);
+        return comm_write(call->arg[0], (uint64_t)name.iov_base, name.iov_len);
+    }
     if (!(descriptor_classify(call->arg[0]) & FD_MAY_BLOCK))
         return sys_forward(call);
     struct destination destination;

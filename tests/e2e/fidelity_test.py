@@ -17,13 +17,15 @@ class Fidelity(support.RacefuzzTest):
         with text.open() as stdin:
             subprocess.run([program, scenario], stdin=stdin, stdout=subprocess.DEVNULL, env=self.environment,
                            check=True, timeout=support.STUCK_SECONDS)
-        self.assert_clean(program, scenario, runs=OTHER_RUNS.get(scenario, RUNS), options=["--stdin", text])
+        self.assert_clean(program, scenario, runs=OTHER_RUNS.get(scenario, RUNS),
+                          options=["--stdin", text, "--engine", "serial"])
 
     def check_searched(self, source, scenario):
-        self.assert_clean(support.build(f"fidelity/{source}"), scenario, runs=40)
+        self.assert_clean(support.build(f"fidelity/{source}"), scenario, runs=40, options=["--engine", "serial"])
 
     def check_handed_over(self, scenario):
-        outcome = self.assert_clean(support.build("fidelity/differences.c"), scenario, runs=10)
+        outcome = self.assert_clean(support.build("fidelity/differences.c"), scenario, runs=10,
+                                    is_handed_over=scenario == "owner_of_a_descriptor")
         self.assertEqual(outcome.json["engine"], "live", outcome)
         self.assertRegex(outcome.err, "note: .*serial engine.*; going on with the live engine")
 

@@ -186,12 +186,13 @@ class RacefuzzTest(unittest.TestCase):
             self.assertLessEqual(outcome.json["runs"], runs, outcome)
         return outcome
 
-    def assert_clean(self, *command, **how):
+    def assert_clean(self, *command, is_handed_over=False, **how):
         """No run fails, not even one that a fresh process would not confirm."""
         outcome = self.search(*command, expect=CLEAN, **how)
         self.assertEqual(outcome.json["findings"], [], outcome)
         self.assertEqual(outcome.json["unconfirmed"], 0, outcome)
         self.assertNotIn("did not repeat", outcome.err, outcome)
+        self.assertEqual("whatever the schedule" in outcome.err, is_handed_over, outcome)
         return outcome
 
     def assert_replays(self, finding, times=REPLAYS):

@@ -283,3 +283,24 @@ SCENARIO(floating_point_state)
 {
     run_threads(3, keep_rounding_mode);
 }
+
+static void *await_a_name(void *unused)
+{
+    char name[16];
+    CHECK(sem_wait(&done) == 0);
+    CHECK(pthread_getname_np(pthread_self(), name, sizeof name) == 0 &&
+          strcmp(name, "worker") == 0);
+    return unused;
+}
+
+SCENARIO(naming_another_thread)
+{
+    char own[16], name[16];
+    CHECK(sem_init(&done, 0, 0) == 0 && pthread_getname_np(pthread_self(), own, sizeof own) == 0);
+    pthread_t thread = start(await_a_name, NULL);
+    CHECK(pthread_getname_np(thread, name, sizeof name) == 0 && *own && strcmp(name, own) == 0);
+    CHECK(pthread_setname_np(thread, "worker") == 0);
+    CHECK(pthread_getname_np(thread, name, sizeof name) == 0 && strcmp(name, "worker") == 0);
+    CHECK(sem_post(&done) == 0);
+    join(thread);
+}
