@@ -27,18 +27,25 @@ static void put_path(packet_text *text, const char *path)
     put_xml_text(text, strcmp(escaped, plain) == 0 ? path : escaped);
 }
 
+/* Its state, after its process if there are several, and any name that the program gave it. */
+static char *describe_thread(const struct view *view, const struct view_thread *thread)
+{
+    const char *program = image_name(view->processes.items[thread->process].modules.items->image);
+    /* A thread that nobody has named has the start of its program's name. */
+    bool is_named = strncmp(thread->name, program, strlen(thread->name)) != 0;
+    AUTO_FREE char *process =
+        view->processes.len > 1 ? must_format("%s[%u]: ", program, thread->process_number) : NULL;
+    AUTO_FREE char *state = view->describe(view->context, thread);
+    AUTO_FREE char *whole = must_format("%s%s%s%s", process ?: "", is_named ? thread->name : "",
+                                        is_named ? ": " : "", state);
+    return text_escape(whole);
+}
+
 static void write_threads(packet_text *text, const struct view *view)
 {
     packet_put_format(text, "<threads>");
     VEC_EACH(thread, &view->threads) {
-        AUTO_FREE char *state = view->describe(view->context, thread);
-        const char *program =
-            image_name(view->processes.items[thread->process].modules.items->image);
-        /* A thread that nobody has named has the start of its program's name. */
-        bool is_named = *thread->name && strncmp(thread->name, program, strlen(thread->name)) != 0;
-        const char *label = is_named ? thread->name : view->processes.len > 1 ? program : NULL;
-        AUTO_FREE char *whole = must_format("%s%s%s", label ?: "", label ? ": " : "", state);
-        AUTO_FREE char *shown = text_escape(whole);
+        AUTO_FREE char *shown = describe_thread(view, thread);
         packet_put_format(text, "<thread id='%x' name='%s'>", thread->number,
                           thread_name_of(thread->id).text);
         put_xml_text(text, shown);

@@ -11,7 +11,6 @@ import subprocess
 import unittest
 from pathlib import Path
 
-import support
 from debugging import DebuggingTest, jobs, line
 from support import CASES, ERROR, FINDING, STUCK_SECONDS, add_test, build
 
@@ -207,8 +206,18 @@ class Failures(DebuggingTest):
         self.find(build("cases/kv_server.c"), 7391, options=["--client", client])
         text = self.debug("tbreak await_reply", "continue", "continue", "info threads")
         self.assert_in_order(text, "breakpoint 1.*kv_client.c", self.failure_line())
-        self.assertRegex(text, r'"T0" \(kv_server: .*')
-        self.assertRegex(text, r'\(kv_client: .*')
+        self.assertRegex(text, r'"T0" \(kv_server\[\d+\]: ')
+        self.assertRegex(text, r'\(kv_client\[\d+\]: ')
+
+    def test_a_watchpoint_sees_every_forked_process(self):
+        case = CASES["prefork_scoreboard"]
+        self.find(case.build(), runs=case.runs)
+        text = self.debug("tbreak claim_slot", "continue", "watch -location board[0].owner", "continue", "continue",
+                          "delete", "continue")
+        if "Could not insert" in text:
+            self.skipTest("this machine has no debug registers")
+        self.assertIn(self.failure_line(), text)
+        self.assertEqual(len(set(re.findall(r'"(T\d)" hit Hardware watchpoint', text))), 2, text)
 
     def test_the_live_engine_stops_at_the_failure(self):
         self.find(jobs(), "races")
@@ -228,7 +237,7 @@ for name, row in {
     "child": ("failing/trees.c", "ignores_a_racing_child", "use"),
 }.items():
     add_test(Failures, f"stops_at_{name}", Failures.check_stop, *row)
-for name in ["phase_barrier", "status_signal", "prefork_scoreboard", "job_cancel", "rule_engine"]:
+for name in ["phase_barrier", "status_signal", "prefork_scoreboard", "job_cancel", "rule_engine", "conn_pool"]:
     add_test(Failures, f"case_{name}", Failures.check_case, name)
 add_test(Failures, "stripped", Failures.check_case, "cache_evict", "-s")
 
