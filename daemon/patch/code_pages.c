@@ -4,6 +4,7 @@
 
 struct code_page {
     remote_addr address;
+    uint32_t index;
     bool is_touched;
     uint64_t version;
     /* Only these bytes have ever changed. What lies beside the code in its last page is not known.
@@ -42,6 +43,7 @@ static struct code_page *page_at(struct code_pages *pages, const struct loaded *
     if (!*slot) {
         struct code_page *page = must_alloc(1, sizeof *page);
         page->address = address;
+        page->index = (uint32_t)pages->pages.len;
         page->low = RF_PAGE;
         read_original(page, loaded);
         VEC_PUSH(&pages->pages, page);
@@ -83,6 +85,7 @@ static void publish(struct code_pages *pages)
         page->is_touched = false;
         if (memcmp(page->wanted + page->low, page->published + page->low, len) != 0) {
             memcpy(page->published + page->low, page->wanted + page->low, len);
+            pages->recent[pages->version % CODE_PAGES_RECENT] = page->index;
             page->version = ++pages->version;
         }
     }
@@ -96,14 +99,21 @@ bool code_pages_flush(struct code_pages *pages, struct code_view *view,
         return true;
     while (view->versions.len < pages->pages.len)
         VEC_PUSH(&view->versions, 0);
-    for (size_t i = 0; i < pages->pages.len; i++) {
+    uint64_t missed = pages->version - view->version;
+    bool is_recent = view->version && view->has_all && missed <= CODE_PAGES_RECENT;
+    view->has_all = true;
+    for (size_t n = 0; n < (is_recent ? missed : pages->pages.len); n++) {
+        size_t i = is_recent ? pages->recent[(view->version + n) % CODE_PAGES_RECENT] : n;
         const struct code_page *page = pages->pages.items[i];
-        if (view->versions.items[i] == page->version ||
-            !writer->has_page(writer->context, page->address))
+        if (view->versions.items[i] == page->version)
             continue;
+        if (!writer->has_page(writer->context, page->address)) {
+            view->has_all = false;
+            continue;
+        }
         if (!writer->write(writer->context, page->address + page->low, page->published + page->low,
                            page->high - page->low, err))
-            return false;
+            return view->has_all = false;
         view->versions.items[i] = page->version;
     }
     view->version = pages->version;

@@ -6,17 +6,21 @@
 
 struct code_page;
 
+#define CODE_PAGES_RECENT 256
+
 struct code_pages {
     struct map by_address;
     VEC(struct code_page *) pages;
     VEC(struct code_page *) touched;
-    uint64_t version; /* of the whole */
+    uint64_t version;                   /* of the whole */
+    uint32_t recent[CODE_PAGES_RECENT]; /* a ring: the page that each version changed */
 };
 
 /* What one process has been given. All zero is nothing; a fork gets a copy. */
 struct code_view {
     VEC(uint64_t) versions; /* of each page */
     uint64_t version;
+    bool has_all; /* no page was left out at that version */
 };
 
 struct code_writer {

@@ -115,7 +115,7 @@ static void gather(struct counting *counting, struct counted_program *counted,
     for (size_t i = 0; i < targets.len; i++) {
         remote_addr target = targets.items[i];
         struct extent bounds;
-        if (routine_covers(routine, target) ||
+        if (routine_covers(routine, target) || !target || map_get(&counted->armed, target) ||
             !rewriter_bounds(&counting->rewriter, &annex->loaded, target, &bounds))
             continue;
         struct rewritten *other =
@@ -201,8 +201,7 @@ static void relocate_function(struct counting *counting, struct counted_program 
     }
 }
 
-/* The loader binds a stub just before its target first runs, and so before that traps; the last
- * function to trap is _exit(). */
+/* It is enough to look when a function of the C library traps, since _exit() is the last. */
 static void look_at_stubs(struct counted_program *counted, const struct task *task)
 {
     uint8_t page[RF_PAGE];
@@ -244,7 +243,9 @@ static void on_trap(struct counting *counting, struct program *program, struct n
     VEC_EACH(function, &group)
         relocate_function(counting, counted, *function);
     rewriter_publish(&counting->rewriter, program, program->threads == 1);
-    look_at_stubs(counted, notice->task);
+    const struct image *image = annex->loaded.module->image;
+    if (image_is_runtime(image) || image_is_static_program(image))
+        look_at_stubs(counted, notice->task);
     notice->is_taken = true;
 }
 

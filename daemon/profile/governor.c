@@ -15,7 +15,8 @@
 #define WARMING_LOSS 0.05
 #define MEMORY_NS 3e9
 #define PRIOR_NS 1.5e6 /* a function's own evidence weighs against this much of the average */
-#define PRIOR_SAMPLES 40
+#define PRIOR_SAMPLES 15
+#define CATCHING_UP 3
 #define HORIZON_NS 1e8 /* in which a debt is to be paid */
 #define MAX_GROWTH 3
 #define MIN_LEVEL 0.005
@@ -210,14 +211,14 @@ static double gain_of(const struct governed *function, struct averages averages,
            (function->exposure_ns + prior_ns / averages.gain);
 }
 
-/* How much more than `wanted` it should be slowed, to catch up with `goal` in as long again. */
+/* How much more than `wanted` it should be slowed, to catch up with `goal`. */
 static double catching_up(const struct governed *function, double goal, double wanted)
 {
     if (function->native_ns <= 0)
         return 0;
     double behind = goal - function->actual_ns / function->native_ns;
     double trust = function->samples / (function->samples + PRIOR_SAMPLES);
-    return clamp(trust * behind * 1.5, -wanted / 2, wanted / 2);
+    return clamp(trust * behind * CATCHING_UP, -wanted / 2, wanted / 2);
 }
 
 void governor_plan(struct governor *governor, double actual_ns)

@@ -25,22 +25,24 @@ from errors import BenchError
 FACTORS = (1.5, 2, 4)
 PARTS = ("factors", "shares", "counts")
 PROGRAMS = ("hanoi", "mixture", "gzip", "sha256sum", "sqlite3", "bzip2", "sort", "perl")
+SHARES_SCALE = 4  # with fewer samples, chance alone moves a share by 3 points
 LIMIT_SECONDS = 120
-QUERY = ("with recursive n(i) as (select 1 union all select i + 1 from n where i < 1500000) "
+QUERY = ("with recursive n(i) as (select 1 union all select i + 1 from n where i < {}) "
          "select count(distinct i * 7919 % 10007), max(printf('%x', i)) from n")
-SCRIPT = 'my %h; $h{$_ % 9973} += length substr("abcdef", $_ % 5) for 1..5000000; print scalar keys %h'
+SCRIPT = 'my %h; $h{$_ % 9973} += length substr("abcdef", $_ % 5) for 1..$ARGV[0]; print scalar keys %h'
 
 
-def command(name: str, scratch: Path) -> list[str]:
-    """Each takes between half a second and one."""
+def command(name: str, scratch: Path, scale: int) -> list[str]:
+    """Each takes about `scale` times half a second. That is a power of two."""
     if name in ("hanoi", "mixture"):
-        return [str(compiler.build(name, scratch)), "27" if name == "hanoi" else "10000"]
+        return [str(compiler.build(name, scratch)), str(26 + scale.bit_length() if name == "hanoi" else 10000 * scale)]
     text = scratch / "input.txt"
     if not text.exists():
         workloads.write_input(text)
-    words = {"gzip": ["-c", *[str(text)] * 3], "sha256sum": [str(text)] * 50, "sqlite3": [":memory:", QUERY],
-             "bzip2": ["-c", *[str(text)] * 3], "sort": ["--parallel=1", "-S64M", *[str(text)] * 4],
-             "perl": ["-e", SCRIPT]}
+    inputs = [str(text)] * scale
+    words = {"gzip": ["-c", *inputs * 3], "sha256sum": inputs * 50, "bzip2": ["-c", *inputs * 3],
+             "sort": ["--parallel=1", "-S64M", *inputs * 4], "sqlite3": [":memory:", QUERY.format(1_000_000 * scale)],
+             "perl": ["-e", SCRIPT, str(5_000_000 * scale)]}
     return [name, *words[name]]
 
 
@@ -102,7 +104,8 @@ def shares(samples: list[tuple[int, str, int]], parts: list[dict[str, Any]]) -> 
         copies = [range(int(first, 16), int(first, 16) + size) for first, size in part["copies"]]
         found.append(100 / len(samples) * sum(
             count for (address, file, offset), count in counted.items()
-            if file == part["module"] and 0 <= offset - start < part["bytes"] or any(address in copy for copy in copies)))
+            if file == part["module"] and 0 <= offset - start < part["bytes"]
+            or any(address in copy for copy in copies)))
     return found
 
 
@@ -133,7 +136,7 @@ def measure(part: str, names: list[str], repeats: int, scratch: Path) -> None:
         markdown.section("Counts", "Processor time of `racefuzz profile --mode counts` and the program.")
         markdown.header("program", "native, s", "ratio")
     for name in names:
-        program = command(name, scratch)
+        program = command(name, scratch, SHARES_SCALE if part == "shares" else 1)
         if part == "shares":
             measure_shares(name, program, repeats, scratch)
         else:
