@@ -87,6 +87,8 @@ def parser() -> argparse.ArgumentParser:
 
     _add_count(part("memory", "racefuzz's resident size over a long search"), "--runs", 10_000_000, "runs")
 
+    _add_only(part("large", "every command on programs that are large in one way"))
+
     _add_count(part("corpus", "list, show and merge on large corpora"), "--repeats", 5, "trials")
 
     workers = part("workers", "runs of two workers on two cores, beside one on one")

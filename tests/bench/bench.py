@@ -11,6 +11,7 @@ from pathlib import Path, PurePath
 import arguments
 import debugger
 import kills
+import large
 import latency
 import machine
 import memory
@@ -84,6 +85,8 @@ def run_part(options: argparse.Namespace, scratch: Path) -> int:
             case "servers":
                 names = [name for name in servers.SERVERS if is_chosen(name, options.only)]
                 return 0 if servers.measure(scratch, names, options.runs) else 1
+            case "large":
+                large.measure(scratch, [name for name in large.DIMENSIONS if is_chosen(name, options.only)])
             case "corpus":
                 scale.measure_corpus(scratch, options.repeats)
             case "workers":
