@@ -10,6 +10,8 @@
 #include "daemon/trace/folder.h"
 #include "schedules/base/memory.h"
 
+#define OVERFLOW_ID 65534
+
 /* An overlay would hide such a mount, if the kernel allowed it at all. */
 static bool check_no_mounts_below(const struct cover *cover, struct error *err)
 {
@@ -59,7 +61,10 @@ static bool imitate_parents(const struct cover *cover, const char *upper)
         struct stat status;
         if (fstatat(cover->lower_fd, folder, &status, 0) < 0)
             return false;
-        while (made < end && (status.st_uid != geteuid() || status.st_gid != getegid())) {
+        /* Ids that are not mapped read as this one, so whoever has it cannot tell their own. */
+        bool may_be_foreign = status.st_uid != geteuid() || status.st_gid != getegid() ||
+                              status.st_uid == OVERFLOW_ID;
+        while (made < end && may_be_foreign) {
             made = strchrnul(made + 1, '/');
             AUTO_FREE char *lower = must_format(".%.*s", (int)(made - below), below);
             AUTO_FREE char *copy = must_format("%s/%s", upper, lower);
