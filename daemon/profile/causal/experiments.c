@@ -37,6 +37,7 @@ struct lab {
     struct reading reading;
     uint64_t run_began_ns;
     uint32_t stints;
+    bool was_loading; /* since the last round, which has then waited for line tables to be read */
 };
 
 static const char *program_name(const struct lab *lab)
@@ -79,6 +80,7 @@ static bool notify(void *context, struct notice *notice, struct error *err)
         lab->was_visited |= milestones_read(&lab->milestones, notice->supervisor, 0).ended > 0;
     if (notice->kind != NOTICE_MODULES)
         return true;
+    lab->was_loading = true;
     charger_note_process(lab->charger, notice->process, lab->catalog);
     VEC_EACH(loaded, &notice->process->code->space.modules)
         if (!note_module(lab, loaded->module, err))
@@ -174,17 +176,17 @@ static void take_reading(struct lab *lab, const struct supervisor *supervisor)
 {
     struct reading *reading = &lab->reading;
     double before_ns = reading->virtual_ns;
-    bool is_first = !reading->real_ns;
     reading->real_ns = os_now_ns();
     reading->virtual_ns =
         (double)(reading->real_ns - lab->run_began_ns) - (double)pauser_delay_ns(lab->pauser);
     reading->points = has_points(lab) ? lab->study->points.len : 0;
     for (size_t point = 0; point < reading->points; point++)
         reading->visits[point] = milestones_read(&lab->milestones, supervisor, point);
-    if (is_profiling(lab) && !is_first) {
+    if (is_profiling(lab) && !lab->was_loading) {
         lab->study->sampled_ns += reading->virtual_ns - before_ns;
         lab->study->rounds++;
     }
+    lab->was_loading = false;
 }
 
 static void report_progress(struct lab *lab)
