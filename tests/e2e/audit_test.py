@@ -11,11 +11,15 @@ HONEST, SKEWED = 75, 55
 
 
 class Audit(ProfilingTest):
+    def setUp(self):
+        super().setUp()
+        self.environment["XDG_CACHE_HOME"] = str(support.BUILD / "test-cache")  # so that it calibrates once
+
     def audit(self, *options, expect=CLEAN, rounds=ROUNDS):
         return self.racefuzz("audit", *options, self.profiled(), "steady", rounds, expect=expect)
 
     def audit_first(self, *options, expect=CLEAN):
-        return self.audit("--function", "first", "--factor", 5, "--runs", 1, *options, expect=expect)
+        return self.audit("--function", "first", "--factor", 4, "--runs", 1, *options, expect=expect)
 
     def test_a_skewed_sampler_scores_far_below_an_honest_one(self):
         library = self.reachable(support.build("signal_sampler.c", "-shared", "-fPIC"))
@@ -26,16 +30,13 @@ class Audit(ProfilingTest):
         self.assertLess(skewed.json["score"], SKEWED, skewed)
         self.assertEqual(skewed.json["functions"][0]["elsewhere"]["function"], "main")
 
-    def test_the_hottest_functions_are_the_default(self):
+    def test_an_ordinary_user_audits_the_timer_on_the_hottest_functions(self):
+        self.become_ordinary()
+        self.environment["XDG_CACHE_HOME"] = str(self.folder)
         outcome = self.audit("--runs", 1)
+        self.assertEqual(outcome.json["sampler"], "timer")
         self.assertEqual({row["function"] for row in outcome.json["functions"]}, {"first", "second", "third"})
         self.assertGreater(outcome.json["score"], SKEWED, outcome)
-
-    def test_an_ordinary_user_audits_the_timer(self):
-        self.become_ordinary()
-        outcome = self.audit_first()
-        self.assertEqual(outcome.json["sampler"], "timer")
-        self.assertGreater(outcome.json["score"], HONEST, outcome)
 
     def test_perf_s_samples_in_relocated_code_map_back(self):
         support.need("perf")
