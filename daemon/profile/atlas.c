@@ -117,7 +117,7 @@ static void describe(struct atlas *atlas, struct spot *spot, site_id site)
     struct source_map *source = atlas_source(atlas, site);
     struct source_function function;
     bool has_bounds = source_map_function_at(source, site_offset(site), &function) &&
-                      !source_map_stub_target(source, site_offset(site));
+                      (function.symbol || !source_map_stub_target(source, site_offset(site)));
     spot->function = has_bounds ? site_make(site_module(site), function.start) : site;
     call_stack_copy(&spot->frames, source_map_frames(source, site_offset(site)));
     VEC_EACH(frame, &spot->frames)
