@@ -127,7 +127,7 @@ CHOICES(profiler_name, "racefuzz", "perf")
 static const struct option_row rows[] = {
     { "time", "DURATION", FOR_SEARCH | FOR_DAEMON | FOR_REGRESS | FOR_CAUSAL,
       INTO(time_ns, as_duration), .min = 1,
-      .help = "stop after this long: 90, 1.5s, 30m, 8h (default: at the first finding or Ctrl-C)" },
+      .help = "stop after this long: 90, 1.5s, 30m, 8h" },
     { "runs", "N", FOR_SEARCH | FOR_REGRESS | FOR_PROFILE | FOR_CAUSAL | FOR_AUDIT,
       INTO(runs, as_number), .min = 1, .max = UINT64_MAX,
       .help = "stop after this many runs. For profile: measure the overhead with N more each way" },
