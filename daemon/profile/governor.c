@@ -100,7 +100,8 @@ static struct slowness add_up(const struct governor *governor, double *unlike)
 /* `native_ns` is what each phase would have taken. Returns the square of its surprise, times the
  * time that it is about. */
 static double account(const struct governor *governor, struct governed *function,
-                      const double ns[PHASES], const double native_ns[PHASES], double fading)
+                      const double ns[PHASES], const double native_ns[PHASES], double fading,
+                      double known)
 {
     double unpadded_ns = ns[PHASE_WARMING] + ns[PHASE_PLAIN];
     double own_ns = function->time_ns[PHASE_WARMING] + function->time_ns[PHASE_PLAIN];
@@ -112,9 +113,10 @@ static double account(const struct governor *governor, struct governed *function
     double epoch_ns = base_ns + share * (native_ns[PHASE_WARMING] + native_ns[PHASE_PLAIN]);
     function->native_ns += epoch_ns;
     function->actual_ns += padded_ns + own_ns;
-    function->added_ns =
-        function->added_ns * fading + (function->level > 0 ? padded_ns - base_ns : 0);
-    function->exposure_ns = function->exposure_ns * fading + function->level * base_ns;
+    /* An estimate that came from the model must not be taken to confirm it. */
+    double weight = function->level > 0 ? pow(fmax(known, trust), 2) : 0;
+    function->added_ns = function->added_ns * fading + weight * (padded_ns - base_ns);
+    function->exposure_ns = function->exposure_ns * fading + weight * function->level * base_ns;
     function->share = epoch_ns / (native_ns[PHASE_PADDED] + native_ns[PHASE_WARMING] +
                                   native_ns[PHASE_PLAIN] + 1);
     memset(function->time_ns, 0, sizeof function->time_ns);
@@ -138,18 +140,22 @@ void governor_end_epoch(struct governor *governor)
         epoch_ns += native_ns[phase] = ns[phase] / exp(best[phase].mean);
     }
     governor->native_ns += epoch_ns;
-    governor->native_variance += pow(epoch_ns - ns[PHASE_PLAIN], 2) * best[PHASE_PADDED].variance;
+    /* What markers did not settle is the model's error, which repeats rather than averages out. */
+    double known = fmax(1 - best[PHASE_PADDED].variance / (governor->expected_variance + 1e-9), 0);
+    double error_ns = native_ns[PHASE_PADDED] * sqrt(best[PHASE_PADDED].variance);
+    governor->native_variance += pow(error_ns, 2);
+    governor->native_bias_ns += error_ns * (1 - known);
     governor->padded_native_ns = native_ns[PHASE_PADDED];
     double fading =
         1 - epoch_ns / fmax(fmin(governor->native_ns / 2, MEMORY_NS), epoch_ns * 1.5 + 1);
     double surprise = pow(best[PHASE_PADDED].mean - expected[PHASE_PADDED].mean, 2);
     VEC_EACH(function, &governor->functions)
-        surprise +=
-            account(governor, function, ns, native_ns, fading) / (native_ns[PHASE_PADDED] + 1);
+        surprise += account(governor, function, ns, native_ns, fading, known) /
+                    (native_ns[PHASE_PADDED] + 1);
     if (isfinite(seen[PHASE_PADDED].variance)) {
         /* How wrong the expectation was tells how far to trust the next. */
         governor->expected_variance =
-            fmin(governor->expected_variance / 2 + surprise, pow(FIRST_DOUBT, 2) / 4);
+            fmin(governor->expected_variance * (1 - known / 2) + surprise, pow(FIRST_DOUBT, 2));
         governor->measured_ns += epoch_ns;
     }
     governor->epoch = (struct epoch){ 0 };

@@ -30,8 +30,9 @@ struct governor {
     uint32_t settled_epochs;            /* since the program last moved on to much new code */
     double expected, expected_variance; /* the slowdown of padded phases; of its logarithm */
     double native_ns, native_variance;  /* of the epochs that are over */
-    double measured_ns;                 /* the part of that which markers have vouched for */
-    double padded_native_ns;            /* of the last epoch's padded phases */
+    double native_bias_ns;
+    double measured_ns;      /* the part of that which markers have vouched for */
+    double padded_native_ns; /* of the last epoch's padded phases */
 };
 
 void governor_free(struct governor *governor);

@@ -241,7 +241,7 @@ static void sum_up(struct slowing *slowing, struct slowing_result *result)
     governor_end_epoch(governor);
     *result = (struct slowing_result){
         .native_ns = governor->native_ns,
-        .native_error_ns = sqrt(governor->native_variance),
+        .native_error_ns = sqrt(governor->native_variance + pow(governor->native_bias_ns, 2)),
         .actual_ns = (double)cpu_ns + own_cpu_ns(slowing),
         .padded_share = slowing->padded_ns / ((double)cpu_ns + 1),
         .is_measured = governor->measured_ns >= LEAST_MEASURED_NS,
