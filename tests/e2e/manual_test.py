@@ -44,11 +44,10 @@ class Manual(support.RacefuzzTest):
     def provide(self, text):
         """Makes the files that these commands take for granted."""
         stand_ins = {
-            "example.c": ["my_test", "test", "server_test", "queue-test", "run-tests.sh", "smoke.sh"],
+            "example.c": ["my_test", "test", "server_test", "queue-test", "run-tests.sh", "smoke.sh", "app"],
             "cases/kv_server.c": ["server", "kv_server"],
             "cases/kv_client.c": ["load"],
             "profiled.c": ["profiled"],
-            "skewed_branch.c": ["app"],
             "../bench/programs/causal_barrier.c": ["barrier"],
         }
         for source, names in stand_ins.items():

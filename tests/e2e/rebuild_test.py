@@ -7,7 +7,8 @@ import support
 from support import CLEAN, ERROR, FINDING, UNTESTED
 
 UNRELATED = {
-    ".rs": '#[no_mangle]\n#[inline(never)]\npub extern "C" fn unrelated(n: u64) -> u64 { (1..n).fold(1, |a, b| a * 31 % b) }\n'
+    ".rs": '#[no_mangle]\n#[inline(never)]\n'
+           'pub extern "C" fn unrelated(n: u64) -> u64 { (1..n).fold(1, |a, b| a * 31 % b) }\n'
            "#[used]\nstatic KEPT: extern \"C\" fn(u64) -> u64 = unrelated;\n",
     ".c": "long unrelated_count;\nlong unrelated(long n) { while (n--) unrelated_count += n * n % 7; return n; }\n",
 }
@@ -118,7 +119,8 @@ class Regress(RebuildTest):
         (self.folder / "log_segments").unlink()
         out = self.regress(expect=FINDING).out
         self.assertRegex(out, rf"{findings[0]['id']}: .*\n  still fails\n")
-        self.assertRegex(out, rf"{findings[1]['id']}: .*\n  not seen in 30\d runs \(was 1 in {findings[1]['first_run']}\)\n")
+        self.assertRegex(out, rf"{findings[1]['id']}: .*\n  not seen in 30\d runs "
+                              rf"\(was 1 in {findings[1]['first_run']}\)\n")
         self.assertRegex(out, rf"{findings[2]['id']}: .*\n  no longer applies: .*log_segments is gone")
         self.assertFalse(self.racefuzz("replay", findings[0]["id"], expect=FINDING).json["rebuilt"])
         self.regress(findings[1]["id"], expect=CLEAN)
