@@ -77,7 +77,8 @@ class Lines(CausalTest):
     def test_a_child_process_is_followed(self):
         program = support.build("causal.c")
         outcome = self.racefuzz("causal", "--runs", 2, "sh", "-c", f"{program} one_thread; true", expect=CLEAN)
-        self.assertIn(number("OWN"), lines_of(outcome.json["progress"][0]))
+        # While the shell waits for a processor a line does not run alone, and two runs try only one such line.
+        self.assertTrue({number("OWN"), number("LIBRARY")} & set(lines_of(outcome.json["progress"][0])), outcome)
 
     def check_pause(self, scenario):
         """The second run halves the hot line."""

@@ -78,10 +78,10 @@ class Replay(RebuildTest):
         self.assertTrue(self.racefuzz("replay", "old.json", expect=FINDING).json["rebuilt"])
 
     def test_a_fix_is_named_as_the_step_that_diverges(self):
-        self.find("log_segments")
-        self.compile("log_segments", fixed=True)
+        self.find("job_queue_stop")
+        self.compile("job_queue_stop", fixed=True)
         outcome = self.finish(self.start("replay"), expect=(CLEAN, UNTESTED))
-        self.assertRegex(outcome.out, r"step 1 of \d: .*log_segments\.c:\d+ in \w+")
+        self.assertRegex(outcome.out, r"step 1 of \d: .*job_queue_stop\.c:\d+ in \w+")
 
     def test_another_program_does_not_apply(self):
         self.find("record_scan")
