@@ -5,8 +5,11 @@ import os
 import re
 import shlex
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
+import profiling
+import slow
 from finders import Peer
 
 SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -56,16 +59,20 @@ def peer(text: str) -> Peer:
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="./dev bench",
-        description="Measures racefuzz on one core, each figure beside its baseline, and prints Markdown. "
+        description="Measures racefuzz, each figure beside its baseline, and prints Markdown. All parts but workers, "
+                    "slow and causal run on one core. "
                     "With no PART: rate, latency, overhead and a short memory.",
         epilog="Exit status: 0 measured, 1 some rows had errors or false findings, 2 could not measure.")
     top.add_argument("--core", type=int, metavar="N", help="the core to use (default: the last allowed)")
+    top.set_defaults(one_core=True)
     parts = top.add_subparsers(dest="part", metavar="PART")
 
-    def part(name: str, summary: str, epilog: str | None = None) -> argparse.ArgumentParser:
+    def part(name: str, summary: str, epilog: str | None = None, *, one_core: bool = True) -> argparse.ArgumentParser:
         added = parts.add_parser(name, help=summary, description=summary, epilog=epilog,
                                  formatter_class=argparse.RawDescriptionHelpFormatter)
-        added.add_argument("--core", type=int, metavar="N", default=argparse.SUPPRESS, help="the core to use")
+        added.set_defaults(one_core=one_core)
+        if one_core:
+            added.add_argument("--core", type=int, metavar="N", default=argparse.SUPPRESS, help="the core to use")
         return added
 
     rate = part("rate", "runs a second, beside a loop that forks")
@@ -91,7 +98,7 @@ def parser() -> argparse.ArgumentParser:
 
     _add_count(part("corpus", "list, show and merge on large corpora"), "--repeats", 5, "trials")
 
-    workers = part("workers", "runs of two workers on two cores, beside one on one")
+    workers = part("workers", "runs of two workers on two cores, beside one on one", one_core=False)
     workers.add_argument("programs", type=Path, nargs="*", metavar="PROGRAM",
                          help="correct programs (default: two counters)")
     _add_duration(workers, "--time", "2s", "of each trial")
@@ -104,6 +111,20 @@ def parser() -> argparse.ArgumentParser:
     soak = part("soak", "the daemon's memory, descriptors and corpus over a long time")
     _add_duration(soak, "--time", "30m", "in all")
     _add_duration(soak, "--slice", "1s", "of the shortest turn")
+
+    profile = part("profile", "what profile costs, and how audit scores honest and skewed profilers")
+    _add_tables(profile, profiling.TABLES)
+    _add_count(profile, "--repeats", 5, "runs for each timing")
+    _add_only(profile)
+
+    slowing = part("slow", "how near slow comes to its factor, and what exact counts cost", one_core=False)
+    _add_tables(slowing, slow.PARTS)
+    _add_count(slowing, "--repeats", 5, "runs for each figure")
+    _add_only(slowing)
+
+    causal = part("causal", "predicted gains beside real ones and Coz's, on cores 0 and 1", one_core=False)
+    _add_duration(causal, "--time", "15s", "for each profile")
+    _add_only(causal)
 
     search = part("search", "runs and seconds to the first failure, beside reruns and other tools", SEARCH_HELP)
     search.add_argument("folder", type=Path, metavar="FOLDER")
@@ -125,6 +146,10 @@ def _add_count(part: argparse.ArgumentParser, option: str, default: int, meaning
 
 def _add_duration(part: argparse.ArgumentParser, option: str, default: str, meaning: str) -> None:
     part.add_argument(option, type=duration, default=default, metavar="D", help=f"time {meaning} (default: {default})")
+
+
+def _add_tables(part: argparse.ArgumentParser, tables: Sequence[str]) -> None:
+    part.add_argument("--table", action="append", choices=tables, help="only this table; may be repeated")
 
 
 def _add_only(part: argparse.ArgumentParser) -> None:

@@ -5,10 +5,12 @@ import resource
 import signal
 import sys
 import tempfile
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
 import arguments
+import causal
 import debugger
 import kills
 import large
@@ -16,11 +18,13 @@ import latency
 import machine
 import memory
 import overhead
+import profiling
 import racefuzz
 import rate
 import scale
 import search
 import servers
+import slow
 import soak
 import suite
 from errors import BenchError
@@ -34,10 +38,16 @@ def is_chosen(name: str, globs: list[str]) -> bool:
     return not globs or any(fnmatchcase(name, glob) or fnmatchcase(PurePath(name).name, glob) for glob in globs)
 
 
-def run_overhead(options: argparse.Namespace, scratch: Path) -> bool:
-    chosen = [workload for workload in WORKLOADS if is_chosen(workload.name, options.only)]
+def choose(names: Collection[str], globs: list[str]) -> list[str]:
+    chosen = [name for name in names if is_chosen(name, globs)]
     if not chosen:
-        raise BenchError(f"--only matches none of {', '.join(workload.name for workload in WORKLOADS)}")
+        raise BenchError(f"--only matches none of {', '.join(names)}")
+    return chosen
+
+
+def run_overhead(options: argparse.Namespace, scratch: Path) -> bool:
+    by_name = {workload.name: workload for workload in WORKLOADS}
+    chosen = [by_name[name] for name in choose(by_name, options.only)]
     if options.check:
         return overhead.verify(scratch, chosen, options.check)
     return overhead.measure(scratch, chosen, options.runs)
@@ -83,10 +93,9 @@ def run_part(options: argparse.Namespace, scratch: Path) -> int:
             case "overhead":
                 return 0 if run_overhead(options, scratch) else 1
             case "servers":
-                names = [name for name in servers.SERVERS if is_chosen(name, options.only)]
-                return 0 if servers.measure(scratch, names, options.runs) else 1
+                return 0 if servers.measure(scratch, choose(servers.SERVERS, options.only), options.runs) else 1
             case "large":
-                large.measure(scratch, [name for name in large.DIMENSIONS if is_chosen(name, options.only)])
+                large.measure(scratch, choose(large.DIMENSIONS, options.only))
             case "corpus":
                 scale.measure_corpus(scratch, options.repeats)
             case "workers":
@@ -95,6 +104,14 @@ def run_part(options: argparse.Namespace, scratch: Path) -> int:
                 return 0 if kills.measure(scratch, options.kills, options.seed) else 1
             case "soak":
                 soak.measure(scratch, options.time, options.slice)
+            case "profile":
+                profiling.measure(scratch, options.table or profiling.TABLES, choose(profiling.PROGRAMS, options.only),
+                                  options.repeats)
+            case "slow":
+                for table in options.table or slow.PARTS:
+                    slow.measure(table, choose(slow.PROGRAMS, options.only), options.repeats, scratch)
+            case "causal":
+                causal.measure(scratch, choose(causal.ROUNDS, options.only), options.time)
             case "search":
                 return 0 if run_search(options) else 1
     except BenchError as error:
@@ -117,7 +134,12 @@ def main() -> int:
     # Plain reruns of buggy programs crash, and writing their cores would be timed too.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
-        print(machine.describe(machine.pin(options.core)), flush=True)
+        if options.one_core:
+            # By default the last, as interrupts favour the first.
+            machine.confine([machine.ALLOWED[-1] if options.core is None else options.core])
+        elif options.core is not None:
+            raise BenchError(f"{options.part} needs more than one core, so --core does not apply")
+        print(machine.describe(), flush=True)
         with tempfile.TemporaryDirectory(prefix="racefuzz-bench-") as scratch:
             return max(run_part(part, Path(scratch)) for part in parts)
     except BenchError as error:

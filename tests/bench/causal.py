@@ -1,24 +1,19 @@
-"""What `racefuzz causal` and Coz predict for halving a line, beside what halving it really gains.
+"""What `racefuzz causal` and Coz predict for halving a line, beside what halving it really gains."""
 
-It needs processors 0 and 1, so it is a command of its own: python3 tests/bench/causal.py
-"""
-
-import argparse
 import json
 import shutil
-import sys
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import arguments
 import compiler
+import machine
 import markdown
 import process
 import racefuzz
 from errors import BenchError
 
 ROUNDS = {"barrier": 20, "pipeline": 240, "lock": 20}  # for a run of a quarter of a second
+CORES = (0, 1)  # to which the programs tie their threads
 MARKS = ("ON", "OFF")
 NATIVE_REPEATS = 40
 LIMIT_SECONDS = 120
@@ -92,7 +87,7 @@ def points(part: float | None) -> str:
     return markdown.ABSENT if part is None else f"{100 * part:.1f}"
 
 
-def measure(subject: Subject, seconds: float) -> None:
+def compare(subject: Subject, seconds: float) -> None:
     rounds, program = ROUNDS[subject.name], subject.build()
     real = real_gains(program, rounds // 3)
     whole = predict(subject, command(program, rounds), seconds)
@@ -107,22 +102,9 @@ def measure(subject: Subject, seconds: float) -> None:
                      points(coz.get(mark)))
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--time", type=arguments.duration, default="15s", help="for each profile (default: 15s)")
-    parser.add_argument("--only", action="append", choices=ROUNDS, help="only this program; may be repeated")
-    options = parser.parse_args()
+def measure(scratch: Path, names: list[str], seconds: float) -> None:
+    machine.confine(CORES)
     markdown.section("Causal profiles", "Percent of the time that halving one line saves.")
     markdown.header("program", "critical path", "real", "causal, whole run", "causal, coz.h", "Coz")
-    try:
-        with tempfile.TemporaryDirectory(prefix="racefuzz-bench-") as scratch:
-            for name in options.only or ROUNDS:
-                measure(Subject(name, Path(scratch)), options.time)
-    except BenchError as error:
-        print(f"bench: {error}", file=sys.stderr)
-        return 2
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    for name in names:
+        compare(Subject(name, scratch), seconds)

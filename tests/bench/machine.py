@@ -2,25 +2,27 @@
 
 import os
 import platform
+from collections.abc import Sequence
 from pathlib import Path
 
 from errors import BenchError
 
-
-def pin(core: int | None) -> int:
-    """Confines this process and all that it starts to one core: by default the last, as interrupts favour the first."""
-    allowed = os.sched_getaffinity(0)
-    if core is None:
-        core = max(allowed)
-    elif core not in allowed:
-        raise BenchError(f"core {core} is not among those allowed: {', '.join(map(str, sorted(allowed)))}")
-    os.sched_setaffinity(0, {core})
-    return core
+ALLOWED = sorted(os.sched_getaffinity(0))  # before any confinement
 
 
-def describe(core: int) -> str:
+def confine(cores: Sequence[int]) -> None:
+    """Holds for this process and all that it starts from now on."""
+    for core in cores:
+        if core not in ALLOWED:
+            raise BenchError(f"core {core} is not among those allowed: {', '.join(map(str, ALLOWED))}")
+    os.sched_setaffinity(0, cores)
+
+
+def describe() -> str:
     model = proc_fields(Path("/proc/cpuinfo")).get("model name", "unknown CPU")
-    return f"{model}, Linux {platform.release()}, on core {core} alone; load average {os.getloadavg()[0]:.1f}"
+    cores = os.sched_getaffinity(0)
+    where = f"core {min(cores)} alone" if len(cores) == 1 else f"{len(cores)} cores"
+    return f"{model}, Linux {platform.release()}, on {where}; load average {os.getloadavg()[0]:.1f}"
 
 
 def proc_fields(path: Path) -> dict[str, str]:

@@ -1,17 +1,14 @@
 """What `profile` costs, and what `audit` makes of honest and skewed profilers."""
 
-import argparse
 import json
 import shlex
 import statistics
 import sys
-import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import arguments
 import compiler
-import machine
 import markdown
 import process
 import racefuzz
@@ -23,6 +20,7 @@ TARGETS = Path(__file__).resolve().parent.parent / "targets"
 PYTHON_WORK = """import json
 for _ in range(40):
     json.loads(json.dumps([{"k": str(i), "v": [i] * 5} for i in range(3000)]))"""
+TABLES = ("stolen", "cost", "audit")
 PROGRAMS = ("steady", "gzip", "sort", "python", "ping_pong")
 MODES = {"bpf": ["--sampler", "bpf"], "timer": ["--sampler", "timer"], "counts": ["--mode", "counts"]}
 
@@ -102,29 +100,11 @@ def _racefuzz(scratch: Path, words: list[str]) -> tuple[dict[str, Any], process.
         raise BenchError(f"cannot read racefuzz's result: {error!r}") from error
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["stolen", "cost", "audit"])
-    parser.add_argument("--repeats", type=arguments.count, default=5, help="of each timing (default: 5)")
-    parser.add_argument("--only", action="append", choices=PROGRAMS, help="only this program; may be repeated")
-    options = parser.parse_args()
-    try:
-        print(machine.describe(machine.pin(None)), flush=True)
-        with tempfile.TemporaryDirectory(prefix="racefuzz-bench-") as folder:
-            scratch = Path(folder)
-            chosen = {name: command for name, command in commands(scratch).items()
-                      if name in (options.only or PROGRAMS)}
-            if options.part == "stolen":
-                measure_stolen_time(scratch, options.repeats)
-            elif options.part == "cost":
-                measure_cost(scratch, chosen, options.repeats)
-            else:
-                measure_audits(scratch, {name: command for name, command in chosen.items() if name != "ping_pong"})
-    except BenchError as error:
-        print(f"bench: {error}", file=sys.stderr)
-        return 2
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def measure(scratch: Path, tables: Sequence[str], names: list[str], repeats: int) -> None:
+    chosen = {name: command for name, command in commands(scratch).items() if name in names}
+    if "stolen" in tables:
+        measure_stolen_time(scratch, repeats)
+    if "cost" in tables:
+        measure_cost(scratch, chosen, repeats)
+    if "audit" in tables:
+        measure_audits(scratch, {name: command for name, command in chosen.items() if name != "ping_pong"})

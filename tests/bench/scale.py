@@ -2,19 +2,18 @@
 
 import contextlib
 import json
-import os
 import shutil
 import sqlite3
 import statistics
 from pathlib import Path
 
 import compiler
+import machine
 import markdown
 import process
 import racefuzz
 from errors import BenchError
 
-CORES = os.sched_getaffinity(0)  # before the benchmarks confine themselves to one
 SIZES = (25_000, 50_000, 100_000, 200_000)
 SCHEDULES_A_FINDING = 100
 SCHEDULES_A_SEARCH = 32
@@ -69,19 +68,17 @@ def _runs(scratch: Path, program: Path, workers: int, seconds: float, seed: int)
 
 
 def measure_workers(scratch: Path, programs: list[Path], seconds: float, repeats: int) -> None:
-    if len(CORES) < 2:
+    if len(machine.ALLOWED) < 2:
         raise BenchError("two workers need two cores")
-    first, second = sorted(CORES)[-2:]
+    first, second = machine.ALLOWED[-2:]
     markdown.section("Workers", f"Runs in {seconds:g} s: one worker on core {second}, and two on cores {first} and "
                                 f"{second}. Medians of {repeats} alternating trials.")
     markdown.header("program", "one", "two", "ratio")
-    pinned = os.sched_getaffinity(0)
     for program in programs or [compiler.build("counter", scratch, threads) for threads in (3, 100)]:
         runs: dict[int, list[int]] = {1: [], 2: []}
         for seed in range(1, repeats + 1):
-            for allowed in ({second}, {first, second}):
-                os.sched_setaffinity(0, allowed)
+            for allowed in ([second], [first, second]):
+                machine.confine(allowed)
                 runs[len(allowed)].append(_runs(scratch, program.absolute(), len(allowed), seconds, seed))
         one, two = statistics.median(runs[1]), statistics.median(runs[2])
         markdown.row(program.name, markdown.number(one), markdown.number(two), markdown.ratio(two, one))
-    os.sched_setaffinity(0, pinned)
