@@ -1,8 +1,10 @@
-/* The small things that every part of the daemon asks of the system: descriptors and the clock. */
+/* The small things that every part of the daemon asks of the system: descriptors, the clock and a
+ * place for scratch files. */
 #pragma once
 
 #include <errno.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -35,4 +37,11 @@ static inline uint64_t os_clock_ns(clockid_t clock)
 static inline uint64_t os_now_ns(void)
 {
     return os_clock_ns(CLOCK_MONOTONIC);
+}
+
+/* Absolute, since targets run in other directories. */
+static inline const char *os_temporary_folder(void)
+{
+    const char *given = getenv("TMPDIR");
+    return given && *given == '/' ? given : "/tmp";
 }

@@ -67,20 +67,6 @@ struct timing timing_of_usage(uint64_t wall_ns, const struct rusage *usage)
     return (struct timing){ wall_ns, to_ns(usage->ru_utime), to_ns(usage->ru_stime) };
 }
 
-struct timing timing_now(void)
-{
-    struct rusage usage = { 0 };
-    getrusage(RUSAGE_CHILDREN, &usage);
-    return timing_of_usage(os_now_ns(), &usage);
-}
-
-struct timing timing_since(struct timing start)
-{
-    struct timing now = timing_now();
-    return (struct timing){ now.wall_ns - start.wall_ns, now.user_ns - start.user_ns,
-                            now.system_ns - start.system_ns };
-}
-
 bool timing_process_cpu_ns(pid_t pid, uint64_t *cpu_ns)
 {
     clockid_t clock;

@@ -27,9 +27,6 @@ double timing_cycles_per_ns(void);
 /* The fewest cycles that `span` took. */
 uint64_t timing_k_best(void (*span)(void *context), void *context, struct k_best rule);
 
-/* The clock, and what this process's reaped children have used. */
-struct timing timing_now(void);
-struct timing timing_since(struct timing start);
 struct timing timing_of_usage(uint64_t wall_ns, const struct rusage *usage);
 /* Of all the threads of a living process. For one that is on a processor the kernel's figure may be
  * a tick old. */

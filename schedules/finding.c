@@ -43,6 +43,16 @@ const struct frame *call_stack_own_frame(const call_stack *stack)
     return stack->len ? stack->items : NULL;
 }
 
+const struct frame *finding_own_frame(const struct finding *finding)
+{
+    return finding->threads.len ? call_stack_own_frame(&finding->threads.items[0].stack) : NULL;
+}
+
+double finding_replay_rate(const struct finding *finding)
+{
+    return finding->tried ? (double)finding->reproduced / finding->tried : 0;
+}
+
 void call_stack_copy(call_stack *to, const call_stack *from)
 {
     *to = (call_stack){ 0 };

@@ -98,6 +98,10 @@ const char *span_state_name(enum span_state state);
 bool finding_id_is_valid(const char *text);
 /* The innermost frame of the program's own code, else the innermost frame, else NULL. */
 const struct frame *call_stack_own_frame(const call_stack *stack);
+/* That of the failing thread, or NULL. */
+const struct frame *finding_own_frame(const struct finding *finding);
+/* The part of its replays that reproduced it; 0 if there were none. */
+double finding_replay_rate(const struct finding *finding);
 /* `to` is overwritten. */
 void call_stack_copy(call_stack *to, const call_stack *from);
 void call_stack_free(call_stack *stack);

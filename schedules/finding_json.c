@@ -311,3 +311,12 @@ bool finding_from_text(const char *text, size_t len, struct finding *finding, st
     json_auto_t *json = json_from_text(text, len, err);
     return json && finding_from_json(json, finding, err);
 }
+
+bool finding_copy(struct finding *to, const struct finding *from, struct error *err)
+{
+    json_auto_t *json = finding_to_json(from);
+    if (!finding_from_json(json, to, err))
+        return false;
+    to->is_firsthand = from->is_firsthand;
+    return true;
+}

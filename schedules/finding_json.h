@@ -17,3 +17,6 @@ MUST_USE bool finding_from_json(const json_t *json, struct finding *finding, str
 /* The same from text, which need not end in NUL. */
 MUST_USE bool finding_from_text(const char *text, size_t len, struct finding *finding,
                                 struct error *err);
+/* By way of JSON, so it fails for a finding that could not be read back once it was stored. `to` is
+ * overwritten. */
+MUST_USE bool finding_copy(struct finding *to, const struct finding *from, struct error *err);

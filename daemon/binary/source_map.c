@@ -200,15 +200,6 @@ void source_map_rows_between(struct source_map *map, uint64_t start, uint64_t en
             add_rows_between(map, &table, MAX(start, from), MIN(end, to), found);
 }
 
-bool source_map_row_at(struct source_map *map, uint64_t address, struct source_row *row)
-{
-    AUTO_VEC source_rows rows = { 0 };
-    source_map_rows_between(map, address, address + 1, &rows);
-    if (rows.len)
-        *row = rows.items[0];
-    return rows.len;
-}
-
 static bool path_ends_with(const char *path, const char *ending)
 {
     size_t len = strlen(path), wanted = strlen(ending);

@@ -56,7 +56,6 @@ char *source_map_function_name(struct source_map *map, const struct source_funct
 const char *source_map_stub_target(struct source_map *map, uint64_t address);
 const char *source_map_import_called(struct source_map *map, uint64_t end);
 
-bool source_map_row_at(struct source_map *map, uint64_t address, struct source_row *row);
 /* Appends, in address order, the rows that have code between `start` and `end`. */
 void source_map_rows_between(struct source_map *map, uint64_t start, uint64_t end,
                              source_rows *found);

@@ -28,7 +28,7 @@ static uint64_t hash_word(uint64_t hash, const char *word, const char *directory
     size_t len = strlen(directory);
     for (const char *at; len > 1 && (at = strstr(word, directory)); word = at + len)
         hash = mix_bytes(hash, word, (uint64_t)(at - word));
-    return mix_bytes(hash, word, strlen(word));
+    return mix_text(hash, word);
 }
 
 static char *family_of(const struct target *target)
@@ -44,7 +44,7 @@ static char *key_of(const struct target *target, const char *shard)
 {
     uint64_t hash = 0;
     for (size_t i = 1; i < target->argv.len; i++)
-        hash = mix_bytes(hash, target->argv.items[i], strlen(target->argv.items[i]));
+        hash = mix_text(hash, target->argv.items[i]);
     return must_format("%s%s%016lx %s", shard, *shard ? " " : "", hash, target->path);
 }
 

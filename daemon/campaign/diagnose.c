@@ -8,25 +8,19 @@
 /* Unwinding more than these adds time and no insight. */
 #define MAX_THREADS_SHOWN 1024
 
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    return text ? mix_bytes(hash, text, strlen(text)) : hash;
-}
-
 uint64_t diagnose_hash_place(const call_stack *stack)
 {
     const struct frame *frame = call_stack_own_frame(stack);
     if (!frame)
         return 0;
-    return mix_in(hash_text(0, frame->function), frame->line     ? frame->line
-                                                 : frame->module ? frame->offset
-                                                                 : 0);
+    uint64_t name = frame->function ? mix_text(0, frame->function) : 0;
+    return mix_in(name, frame->line ?: frame->module ? frame->offset : 0);
 }
 
 uint64_t diagnose_hash_function(const call_stack *stack)
 {
     const struct frame *frame = call_stack_own_frame(stack);
-    return frame && frame->function ? hash_text(0, frame->function) : diagnose_hash_place(stack);
+    return frame && frame->function ? mix_text(0, frame->function) : diagnose_hash_place(stack);
 }
 
 char *diagnose_describe_wait(const struct engine *engine, struct inspector *inspector,

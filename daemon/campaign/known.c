@@ -12,16 +12,10 @@ enum { SAME_ID, SAME_PLACE, ALIKE };
 /* Minimising has failed, so the few holds that are explained say nothing of the race. */
 #define TANGLED_SLOWDOWNS 100
 
-static const struct frame *failing_frame(const struct finding *finding)
+static uint64_t hash_functions(const struct explained_slowdown *slowdown)
 {
-    return finding->threads.len ? call_stack_own_frame(&finding->threads.items[0].stack) : NULL;
-}
-
-static uint64_t hash_function(const struct place *place)
-{
-    const struct frame *frame = call_stack_own_frame(&place->stack);
-    return frame && frame->function ? mix_bytes(0, frame->function, strlen(frame->function))
-                                    : diagnose_hash_place(&place->stack);
+    return diagnose_hash_function(&slowdown->held.stack) +
+           diagnose_hash_function(&slowdown->overtaken_by.stack);
 }
 
 /* The "`store[5]`" of "writes `store[5]`", and whatever follows it. */
@@ -45,8 +39,7 @@ static bool is_same_race(const struct finding *stored, const struct finding *fou
 {
     VEC_EACH(a, &stored->slowdowns)
         VEC_EACH(b, &found->slowdowns)
-            if (hash_function(&a->held) + hash_function(&a->overtaken_by) ==
-                    hash_function(&b->held) + hash_function(&b->overtaken_by) ||
+            if (hash_functions(a) == hash_functions(b) ||
                 (location_of(a) && location_of(b) && strcmp(location_of(a), location_of(b)) == 0))
                 return true;
     bool is_tangled = found->schedule.plan.slowdowns.len >= TANGLED_SLOWDOWNS;
@@ -59,7 +52,7 @@ static bool is_same_race(const struct finding *stored, const struct finding *fou
 static bool has_same_code(const struct known *known, const struct finding *stored,
                           const struct finding *found)
 {
-    const struct frame *frame = failing_frame(stored);
+    const struct frame *frame = finding_own_frame(stored);
     const char *program = basename(stored->target.path);
     const char *name = frame && frame->module && !frame->runtime ? frame->module : program;
     VEC_EACH(module, &stored->schedule.modules) {
@@ -77,7 +70,7 @@ static bool has_same_code(const struct known *known, const struct finding *store
  * look alike, so the holds must be in code that has not changed. */
 static bool can_be_compared(const struct finding *stored, const struct finding *found)
 {
-    const struct frame *a = failing_frame(stored), *b = failing_frame(found);
+    const struct frame *a = finding_own_frame(stored), *b = finding_own_frame(found);
     if (a && b && a->file && b->file && strcmp(basename(a->file), basename(b->file)) != 0)
         return false;
     if (!(a && !a->function) && !(b && !b->function))
@@ -97,7 +90,7 @@ static long first_number(const char *text)
 /* From the first hold to the failure, which an edit elsewhere leaves as it is. */
 static int64_t lines_to_failure(const struct finding *finding)
 {
-    const struct frame *failing = failing_frame(finding);
+    const struct frame *failing = finding_own_frame(finding);
     const struct frame *held = finding->slowdowns.len
                                    ? call_stack_own_frame(&finding->slowdowns.items[0].held.stack)
                                    : NULL;

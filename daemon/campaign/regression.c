@@ -94,8 +94,7 @@ static bool on_finding(void *context, const struct finding *found, struct error 
     }
     if (known->verdict != REGRESSION_FAILS) {
         struct finding todays;
-        json_auto_t *json = finding_to_json(found);
-        if (!finding_from_json(json, &todays, err))
+        if (!finding_copy(&todays, found, err))
             return false;
         todays.is_firsthand = true;
         replay_adopt_finding(&known->finding, &todays);

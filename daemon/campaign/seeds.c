@@ -56,8 +56,7 @@ static bool translate_site(struct translation *translation, const struct schedul
             return true;
         }
     }
-    uint64_t *moved = map_slot(&translation->moved,
-                               mix_bytes(site_offset(*site), identity, strlen(identity)) | 1);
+    uint64_t *moved = map_slot(&translation->moved, mix_text(site_offset(*site), identity) | 1);
     *moved = *moved ?: find_moved(translation, seed, *site);
     *site = *moved;
     return *site != NOWHERE;
@@ -83,9 +82,9 @@ static uint64_t salt_for(const struct hunt *hunt, const module_table *modules, u
     const char *judges[] = { target->check ?: "", target->fail_on ?: "" };
     uint64_t salt = mix_in(mix_in(trace, hunt->options->seed), target->max_stall_ns);
     for (size_t i = 0; i < COUNT_OF(judges); i++)
-        salt = mix_bytes(salt, judges[i], strlen(judges[i]));
+        salt = mix_text(salt, judges[i]);
     VEC_EACH(module, modules)
-        salt = mix_bytes(salt, module->identity, strlen(module->identity));
+        salt = mix_text(salt, module->identity);
     return mix_bytes(salt, target->ok_exit, sizeof target->ok_exit);
 }
 

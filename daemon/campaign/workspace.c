@@ -49,8 +49,7 @@ static void build_environment(struct workspace *workspace, const struct subject 
 
 bool workspace_create(struct workspace *workspace, const struct subject *subject, struct error *err)
 {
-    const char *given = getenv("TMPDIR");
-    const char *temporary = given && *given == '/' ? given : "/tmp";
+    const char *temporary = os_temporary_folder();
     /* The agent compares it with names that the kernel has resolved. */
     AUTO_FREE char *resolved = realpath(temporary, NULL);
     AUTO_FREE char *parent = must_format("%s/racefuzz-%u", resolved ?: temporary, geteuid());

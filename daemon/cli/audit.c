@@ -32,7 +32,7 @@ static void job_cleanup(struct job *job)
 static void on_progress(void *context, unsigned run, const char *what)
 {
     struct job *job = context;
-    double seconds = (double)(os_now_ns() - job->call->started_ns) / 1e9;
+    double seconds = command_seconds(job->call);
     AUTO_FREE char *status = must_format("%s: run %u, %s", text_seconds(seconds).text, run, what);
     progress_line_show(&job->line, seconds, status);
 }

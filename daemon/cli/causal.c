@@ -1,6 +1,7 @@
 #include "daemon/cli/command.h"
 #include "daemon/cli/program.h"
 #include "daemon/cli/signals.h"
+#include "daemon/cli/value.h"
 #include "daemon/profile/causal/forecast.h"
 #include "daemon/report/progress.h"
 
@@ -10,9 +11,13 @@
 static bool parse_lines(named_lines *lines, const char *option, const word_list *texts,
                         struct error *err)
 {
-    VEC_EACH(text, texts)
-        if (!named_lines_add(lines, option, *text, err))
-            return false;
+    VEC_EACH(text, texts) {
+        const char *colon = strrchr(*text, ':');
+        uint64_t line;
+        if (!colon || colon == *text || !value_number(colon + 1, 1, UINT32_MAX, &line, err))
+            return fail(err, "%s: '%.200s' is not FILE:LINE, as in queue.c:42", option, *text);
+        named_lines_add(lines, option, *text, (size_t)(colon - *text), (uint32_t)line);
+    }
     return true;
 }
 
@@ -50,16 +55,12 @@ static bool write_files(const struct invocation *call, const struct causal_resul
 {
     struct output_file *coz = outputs_file(call->outputs, "coz");
     struct output_file *html = outputs_file(call->outputs, "html");
-    json_t *json = forecast_to_json(result, target);
+    json_auto_t *json = forecast_to_json(result, target);
+    /* One that fails does not stop the others. */
     bool ok = json_file_write(call->json, json, err);
-    json_decref(json);
-    FILE *out;
-    if (coz->path && (out = output_file_begin(coz, err)))
-        forecast_write_coz(out, result);
-    ok &= !coz->path || (coz->stream && output_file_finish(coz, err));
-    if (html->path && (out = output_file_begin(html, err)))
-        forecast_write_html(out, result, target, call->options->top);
-    return (!html->path || (html->stream && output_file_finish(html, err))) && ok;
+    ok &= OUTPUT_FILE_WRITE(coz, err, forecast_write_coz, result);
+    ok &= OUTPUT_FILE_WRITE(html, err, forecast_write_html, result, target, call->options->top);
+    return ok;
 }
 
 static bool report(const struct invocation *call, const struct causal_result *result,
@@ -117,7 +118,7 @@ static bool carry_out(const struct invocation *call, enum exit_status *status, s
     bool has_gains = longest_curve(&result.study) > 0;
     *status = has_gains ? STATUS_CLEAN : STATUS_UNTESTED;
     struct error later;
-    return ok || has_gains ? report(call, &result, &target, ok ? err : &later) && ok : false;
+    return (ok || has_gains) && report(call, &result, &target, ok ? err : &later) && ok;
 }
 
 const struct command causal_command = {

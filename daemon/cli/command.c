@@ -1,8 +1,8 @@
 #include "daemon/cli/command.h"
 
 #include "corpus/corpus.h"
-#include "daemon/cli/suggestion.h"
 #include "daemon/report/report.h"
+#include "daemon/report/suggestion.h"
 
 static const struct command *const commands[] = {
     &run_command,    &replay_command, &list_command,    &show_command,      &export_command,
@@ -36,9 +36,7 @@ const struct command *command_find(const char *name, struct error *err)
 
 void command_print_replay_hint(const struct invocation *call, const char *id)
 {
-    const char *corpus = call->options->corpus;
-    report_replay_command(call->report, call->racefuzz,
-                          strcmp(corpus, OPTIONS_DEFAULT_CORPUS) != 0 ? corpus : NULL, id);
+    report_replay_command(call->report, call->racefuzz, command_corpus_hint(call), id);
 }
 
 bool command_load_finding(const struct invocation *call, struct finding *finding, struct error *err)

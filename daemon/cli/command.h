@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/cli/outputs.h"
+#include "daemon/os.h"
 #include "daemon/report/terminal.h"
 #include "schedules/finding.h"
 
@@ -49,6 +50,11 @@ static inline const char *command_corpus_hint(const struct invocation *call)
 {
     const char *corpus = call->options->corpus;
     return strcmp(corpus, OPTIONS_DEFAULT_CORPUS) != 0 ? corpus : NULL;
+}
+
+static inline double command_seconds(const struct invocation *call)
+{
+    return (double)(os_now_ns() - call->started_ns) / 1e9;
 }
 
 /* Prints the command line that replays finding `id`. */

@@ -3,13 +3,7 @@
 
 static bool write_to(struct output_file *file, const struct finding *finding, struct error *err)
 {
-    if (!file->path)
-        return true;
-    FILE *stream = output_file_begin(file, err);
-    if (!stream)
-        return false;
-    exchange_print(stream, finding);
-    return output_file_finish(file, err);
+    return OUTPUT_FILE_WRITE(file, err, exchange_print, finding);
 }
 
 static bool carry_out(const struct invocation *call, enum exit_status *status, struct error *err)

@@ -1,7 +1,7 @@
 #include "daemon/cli/options.h"
-#include "daemon/cli/suggestion.h"
 #include "daemon/cli/value.h"
 #include "daemon/patch/filler.h"
+#include "daemon/report/suggestion.h"
 #include "schedules/search.h"
 
 #define MAX_CPUS 1024 /* what a cpu_set_t holds */

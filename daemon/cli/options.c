@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "daemon/cli/suggestion.h"
+#include "daemon/report/suggestion.h"
 
 static bool store(struct options *options, const struct option_row *row, const char *text,
                   struct error *err)

@@ -125,11 +125,7 @@ bool outputs_take_stdout(const struct outputs *outputs)
 static bool write_report(struct output_file *file, result_writer *writer,
                          const struct result *result, struct error *err)
 {
-    FILE *stream = output_file_begin(file, err);
-    if (!stream)
-        return false;
-    writer(stream, result);
-    return output_file_finish(file, err);
+    return OUTPUT_FILE_WRITE(file, err, writer, result);
 }
 
 bool outputs_write_reports(struct outputs *outputs, const struct result *result, struct error *err)
@@ -137,7 +133,7 @@ bool outputs_write_reports(struct outputs *outputs, const struct result *result,
     bool written = true;
     struct error later;
     for (size_t i = 0; i < COUNT_OF(rows); i++)
-        if (outputs->files[i].path && rows[i].writer)
+        if (rows[i].writer)
             written &=
                 write_report(&outputs->files[i], rows[i].writer, result, written ? err : &later);
     return written;

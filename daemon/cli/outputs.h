@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/cli/options.h"
-#include "daemon/cli/output_file.h"
+#include "daemon/report/output_file.h"
 #include "daemon/report/result.h"
 
 struct outputs;

@@ -8,7 +8,6 @@
 #include "daemon/report/text.h"
 
 #define PROGRESS_NS 250000000
-#define QUIET_SECONDS 3.0 /* with the first plain line's own wait, five */
 #define FOLDED_UNIT_NS 1000
 
 struct job {
@@ -27,11 +26,6 @@ static void job_cleanup(struct job *job)
     catalog_free(job->order.catalog);
 }
 
-static double seconds_since_start(const struct job *job)
-{
-    return (double)(os_now_ns() - job->call->started_ns) / 1e9;
-}
-
 static bool follow_run(void *context, struct notice *notice, struct error *err)
 {
     (void)err;
@@ -42,7 +36,7 @@ static bool follow_run(void *context, struct notice *notice, struct error *err)
         job->write_up.supervising_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID) - job->set_up_ns;
     if (notice->kind != NOTICE_TICK)
         return true;
-    double seconds = seconds_since_start(job);
+    double seconds = command_seconds(job->call);
     AUTO_FREE char *amount =
         must_format("%s samples", text_count(job->write_up.profile.total.samples).text);
     AUTO_FREE char *status =
@@ -61,12 +55,9 @@ static bool run_profiled(struct job *job, struct runner_order order, struct writ
                         &write_up->sampling, err);
 }
 
-/* The program has the terminal, so progress comes in plain lines that it cannot garble. */
 static bool run_for_user(struct job *job, struct error *err)
 {
-    struct terminal plain = *job->call->status;
-    plain.interactive = false;
-    job->line = (struct progress_line){ .terminal = &plain, .last_seconds = QUIET_SECONDS };
+    job->line = progress_line_beside_program(job->call->status);
     struct runner_order order = job->order;
     order.observers[SAMPLING_OBSERVERS] = (struct observer){ follow_run, job };
     order.tick_ns = PROGRESS_NS;
@@ -86,7 +77,7 @@ static bool measure_overhead(struct job *job, struct error *err)
     for (uint64_t done = 0; done < runs; done++) {
         AUTO_FREE char *status = must_format("measuring the overhead: pair %s of %s",
                                              text_count(done + 1).text, text_count(runs).text);
-        progress_line_show(&job->line, seconds_since_start(job), status);
+        progress_line_show(&job->line, command_seconds(job->call), status);
         AUTO(write_up_free) struct write_up profiled = { 0 };
         struct runner_outcome plain;
         if (!runner_run(&order, &plain, err) || !run_profiled(job, order, &profiled, err))
@@ -118,22 +109,16 @@ static bool write_json(const struct write_up *write_up, struct output_file *file
 static bool write_folded(const struct write_up *write_up, struct output_file *file,
                          struct error *err)
 {
-    FILE *out = output_file_begin(file, err);
-    if (!out)
-        return false;
     AUTO_VEC flame tree = { 0 };
     flame_build(&tree, &write_up->profile, write_up->atlas,
                 write_up->is_counted ? FLAME_INSTRUCTIONS : FLAME_RUNNING);
-    flame_write_folded(out, &tree, write_up->is_counted ? 1 : FOLDED_UNIT_NS);
-    return output_file_finish(file, err);
+    return OUTPUT_FILE_WRITE(file, err, flame_write_folded, &tree,
+                             write_up->is_counted ? 1 : FOLDED_UNIT_NS);
 }
 
 static bool write_html(const struct write_up *write_up, struct output_file *file, struct error *err)
 {
-    FILE *out = output_file_begin(file, err);
-    if (out)
-        write_up_write_html(out, write_up);
-    return out && output_file_finish(file, err);
+    return OUTPUT_FILE_WRITE(file, err, write_up_write_html, write_up);
 }
 
 static bool write_llvm(const struct write_up *write_up, struct output_file *file, struct error *err)
@@ -146,10 +131,7 @@ static bool write_llvm(const struct write_up *write_up, struct output_file *file
                         ? "the run was too short"
                         : "no code that was seen to run has a line table; build the program with "
                           "-g -fdebug-info-for-profiling");
-    FILE *out = output_file_begin(file, err);
-    if (out)
-        llvm_profile_write(out, llvm);
-    return out && output_file_finish(file, err);
+    return OUTPUT_FILE_WRITE(file, err, llvm_profile_write, llvm);
 }
 
 /* One that fails does not stop the others. */

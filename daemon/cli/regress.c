@@ -59,8 +59,7 @@ static void on_progress(void *context, const struct campaign_progress *progress)
 static void on_note(void *context, const char *text)
 {
     struct audience *audience = context;
-    progress_line_clear(&audience->line);
-    terminal_line(audience->call->status, STYLE_WARNING, "note: %s", text);
+    progress_line_note(&audience->line, text);
 }
 
 static bool load_findings(const struct audience *audience, finding_list *findings,
@@ -97,7 +96,7 @@ static void announce_once(struct terminal *out, const struct target *target, str
 {
     json_auto_t *json = target_to_json(target);
     AUTO_FREE char *text = json_to_text(json);
-    if (!(*map_slot(announced, mix_bytes(0, text, strlen(text)) | 1))++)
+    if (!(*map_slot(announced, mix_text(0, text) | 1))++)
         report_target(out, target);
 }
 

@@ -60,9 +60,7 @@ static void on_progress(void *context, const struct campaign_progress *progress)
 static void on_note(void *context, const char *text)
 {
     struct audience *audience = context;
-    progress_line_clear(&audience->line);
-    terminal_line(audience->call->status, STYLE_WARNING, "note: %s", text);
-    terminal_flush(audience->call->status);
+    progress_line_note(&audience->line, text);
 }
 
 static bool search(struct audience *audience, const struct target *target,

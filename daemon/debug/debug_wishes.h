@@ -1,7 +1,7 @@
 /* What the command line asks of a replay, besides repeating it. */
 #pragma once
 
-#include "daemon/cli/output_file.h"
+#include "daemon/report/output_file.h"
 #include "daemon/report/terminal.h"
 
 struct debug_wishes {

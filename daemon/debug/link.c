@@ -61,9 +61,7 @@ static bool wait_for_debugger(struct link *link, const struct debug_wishes *wish
 /* gdb cannot be handed a connection, but it can connect to /proc/self/fd/N. */
 static bool listen_without_name(struct link *link, struct error *err)
 {
-    const char *temporary = getenv("TMPDIR");
-    AUTO_FREE char *folder =
-        must_format("%s/racefuzz-gdb-XXXXXX", temporary && *temporary == '/' ? temporary : "/tmp");
+    AUTO_FREE char *folder = must_format("%s/racefuzz-gdb-XXXXXX", os_temporary_folder());
     if (!mkdtemp(folder))
         return fail_errno(err, "making %s", folder);
     AUTO_CLOSE int folder_fd = open(folder, O_PATH | O_CLOEXEC);

@@ -67,11 +67,6 @@ uint8_t *commons_map(const struct commons *commons, uint64_t offset, size_t size
     return part;
 }
 
-void commons_clear(const struct commons *commons, uint64_t offset, uint64_t size)
-{
-    fallocate(commons->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size);
-}
-
 bool commons_open(struct commons *commons, struct error *err)
 {
     AUTO_CLOSE int fd = memfd_create(COMMONS_NAME, MFD_CLOEXEC);

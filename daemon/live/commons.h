@@ -31,8 +31,6 @@ MUST_USE bool commons_grow(struct commons *commons, uint64_t size, uint64_t *off
 /* Maps a part on the daemon's side, for the caller to unmap. */
 MUST_USE uint8_t *commons_map(const struct commons *commons, uint64_t offset, size_t size,
                               struct error *err);
-/* Gives back the memory of a part, which then reads as zeros. */
-void commons_clear(const struct commons *commons, uint64_t offset, uint64_t size);
 /* Maps a new cache on the daemon's side, for the caller to unmap. `offset` is its place in `fd`. */
 MUST_USE uint8_t *commons_add_cache(struct commons *commons, uint64_t *offset, struct error *err);
 

@@ -63,7 +63,7 @@ static void search_cleanup(struct live_search *search)
 
 static void note_once(struct live_search *search, const char *text)
 {
-    if (*text && !(*map_slot(&search->notes, mix_bytes(0, text, strlen(text)) | 1))++)
+    if (*text && !(*map_slot(&search->notes, mix_text(0, text) | 1))++)
         search->listener->on_note(search->listener->context, text);
 }
 
@@ -158,16 +158,11 @@ static struct live_order next_order(struct live_search *search, bool *is_promisi
     return order;
 }
 
-static double replay_rate(const struct finding *finding)
-{
-    return finding->tried ? (double)finding->reproduced / finding->tried : 0;
-}
-
 /* A failure that came by luck replays badly, so look a little longer for a plan that forces it. */
 static bool improve(struct live_search *search, struct finding *best, struct error *err)
 {
     uint64_t deadline_ns = os_now_ns() + IMPROVING_NS;
-    while (replay_rate(best) < GOOD_RATE && os_now_ns() < deadline_ns &&
+    while (finding_replay_rate(best) < GOOD_RATE && os_now_ns() < deadline_ns &&
            !atomic_load(search->listener->stop)) {
         AUTO(finding_free)
         struct finding other = { .first_run = best->first_run,
@@ -183,7 +178,7 @@ static bool improve(struct live_search *search, struct finding *best, struct err
         if (!live_finding_make(&search->engine, &order, &search->blocks, &search->outcome, &other,
                                &is_real, err))
             return false;
-        if (replay_rate(&other) > replay_rate(best)) {
+        if (finding_replay_rate(&other) > finding_replay_rate(best)) {
             struct finding worse = *best;
             *best = other;
             other = worse;

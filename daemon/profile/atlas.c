@@ -68,7 +68,7 @@ struct source_map *atlas_source(struct atlas *atlas, site_id site)
 
 uint64_t atlas_key(uint64_t key, const char *text)
 {
-    return mix_bytes(key, text, text ? strlen(text) : 0) | 1;
+    return mix_text(key, text) | 1;
 }
 
 static const char *name_outside_modules(site_id site)

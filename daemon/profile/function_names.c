@@ -1,6 +1,6 @@
 #include "daemon/profile/function_names.h"
 
-#include "daemon/cli/suggestion.h"
+#include "daemon/report/suggestion.h"
 #include "schedules/base/excerpt.h"
 
 void function_names_free(named_functions *names)

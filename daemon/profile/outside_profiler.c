@@ -196,9 +196,7 @@ static bool read_samples(struct outsider *outsider, struct profile *profile, str
 
 static bool make_folder(struct outsider *outsider, struct error *err)
 {
-    const char *parent = getenv("TMPDIR");
-    AUTO_FREE char *path =
-        must_format("%s/racefuzz-audit-XXXXXX", parent && *parent ? parent : "/tmp");
+    AUTO_FREE char *path = must_format("%s/racefuzz-audit-XXXXXX", os_temporary_folder());
     if (!mkdtemp(path) || !(outsider->folder = realpath(path, NULL)))
         return fail_errno(err, "making the folder %s", path);
     outsider->samples_path = must_format("%s/samples", outsider->folder);

@@ -84,8 +84,7 @@ static bool on_finding(void *context, const struct finding *finding, struct erro
         return fail(err, "the program changed during the search");
     if (!corpus_add_finding(turn->order->corpus, finding, err))
         return fail_while(err, "a finding was not stored");
-    const struct frame *frame =
-        finding->threads.len ? call_stack_own_frame(&finding->threads.items[0].stack) : NULL;
+    const struct frame *frame = finding_own_frame(finding);
     AUTO_FREE char *place = frame && frame->file && frame->line
                                 ? must_format(" (%s:%u)", basename(frame->file), frame->line)
                                 : NULL;
@@ -269,8 +268,8 @@ enum turn_end turn_take(const struct turn_order *order)
 
 void turn_record_problem(const struct turn_order *order, const char *problem)
 {
-    struct error
-        ignored; /* the log has the problem, and the next turn will meet the corpus's own */
+    /* The log has the problem, and the next turn will meet the corpus's own. */
+    struct error ignored;
     AUTO_CLOSE int claim = claim_take(order->corpus_path, order->job);
     AUTO(queued_job_free) struct queued_job job = { 0 };
     bool has_job = claim >= 0 && corpus_load_job(order->corpus, order->job, &job, &ignored) &&

@@ -4,6 +4,7 @@
 #include "schedules/json_field.h"
 
 #define FIRST_PLAIN_LINE_SECONDS 2.0
+#define QUIET_SECONDS 3.0          /* with the first plain line's own wait, five */
 #define MAX_PLAIN_GAP_SECONDS 60.0 /* some CI services end a job that stays silent */
 
 static struct short_text rate_of(const struct campaign_progress *progress)
@@ -30,6 +31,11 @@ static char *status_of(const struct campaign_progress *progress)
                        text_count(progress->pairs).text);
 }
 
+struct progress_line progress_line_beside_program(struct terminal *terminal)
+{
+    return (struct progress_line){ terminal, .is_plain = true, .last_seconds = QUIET_SECONDS };
+}
+
 void progress_line_update(struct progress_line *line, const struct campaign_progress *progress)
 {
     AUTO_FREE char *status = status_of(progress);
@@ -40,7 +46,7 @@ void progress_line_show(struct progress_line *line, double seconds, const char *
 {
     struct terminal *terminal = line->terminal;
     double gap = MIN(MAX(line->last_seconds, FIRST_PLAIN_LINE_SECONDS), MAX_PLAIN_GAP_SECONDS);
-    if (terminal->interactive) {
+    if (terminal->interactive && !line->is_plain) {
         /* A line that wraps cannot be erased, and some terminals wrap on the last column. */
         terminal_measure(terminal);
         AUTO_FREE char *shown = text_clip(status, terminal->columns - 1);
@@ -61,6 +67,13 @@ void progress_line_clear(struct progress_line *line)
     terminal_erase_line(line->terminal);
     terminal_flush(line->terminal);
     line->drawn = false;
+}
+
+void progress_line_note(struct progress_line *line, const char *text)
+{
+    progress_line_clear(line);
+    terminal_line(line->terminal, STYLE_WARNING, "note: %s", text);
+    terminal_flush(line->terminal);
 }
 
 static void print_verdict(struct terminal *out, const struct campaign_progress *progress)

@@ -10,14 +10,20 @@
 struct progress_line {
     struct terminal *terminal;
     bool drawn;
+    bool is_plain;       /* even on a terminal */
     double last_seconds; /* of the last plain line */
 };
 
+/* For when the program has the terminal: plain lines, which it cannot garble, after a longer wait.
+ */
+struct progress_line progress_line_beside_program(struct terminal *terminal);
 void progress_line_update(struct progress_line *line, const struct campaign_progress *progress);
 /* The same for any other work, which began `seconds` ago. */
 void progress_line_show(struct progress_line *line, double seconds, const char *status);
 /* Call before anything else is printed. */
 void progress_line_clear(struct progress_line *line);
+/* Clears the line, and prints a note in its place. */
+void progress_line_note(struct progress_line *line, const char *text);
 
 void progress_print_summary(struct terminal *out, const struct campaign_progress *progress);
 /* A new object with every figure. */

@@ -20,10 +20,8 @@ struct result_entry *result_add(struct result *result, const struct finding *fin
                                 enum standing standing, const char *remark, struct error *err)
 {
     struct result_entry entry = { .standing = standing };
-    json_auto_t *json = finding_to_json(finding);
-    if (!finding_from_json(json, &entry.finding, err))
+    if (!finding_copy(&entry.finding, finding, err))
         return NULL;
-    entry.finding.is_firsthand = finding->is_firsthand;
     entry.remark = must_strdup(remark);
     return VEC_PUSH(&result->entries, entry);
 }
@@ -81,7 +79,7 @@ bool result_is_untested(const struct result *result)
 char *result_entry_verdict(const struct result_entry *entry)
 {
     if (!entry->remark || !*entry->remark)
-        return must_strdup(standing_words(entry->standing));
+        return must_strdup(standings[entry->standing].words);
     return must_format("%s%s", entry->standing == STANDING_IGNORED ? "ignored: " : "",
                        entry->remark);
 }
@@ -110,11 +108,6 @@ void result_free(struct result *result)
 const char *standing_key(enum standing standing)
 {
     return standings[standing].key;
-}
-
-const char *standing_words(enum standing standing)
-{
-    return standings[standing].words;
 }
 
 bool standing_fails(enum standing standing)

@@ -62,6 +62,4 @@ json_t *result_entry_to_json(const struct result_entry *entry);
 
 /* "still_fails" */
 const char *standing_key(enum standing standing);
-/* "still fails" */
-const char *standing_words(enum standing standing);
 bool standing_fails(enum standing standing);

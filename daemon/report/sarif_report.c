@@ -223,15 +223,14 @@ static json_t *story_of(struct log *log, const struct finding *finding, json_t *
 static uint64_t hash_function(const struct place *place)
 {
     const struct frame *frame = call_stack_own_frame(&place->stack);
-    const char *name = frame && frame->function ? frame->function : "";
-    return mix_bytes(0, name, strlen(name));
+    return mix_text(0, frame ? frame->function : NULL);
 }
 
 /* Made of names alone, so that it outlasts edits and rebuilds. */
 static json_t *fingerprint_of(struct log *log, const struct finding *finding)
 {
     const char *program = basename(finding->target.path);
-    uint64_t hash = mix_bytes(finding->kind, program, strlen(program));
+    uint64_t hash = mix_text(finding->kind, program);
     if (finding->threads.len)
         hash = mix_in(hash, hash_function(finding->threads.items));
     VEC_EACH(slowdown, &finding->slowdowns)

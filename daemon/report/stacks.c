@@ -16,16 +16,11 @@ static bool same_text(const char *a, const char *b)
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    return text ? mix_bytes(hash, text, strlen(text)) : mix_in(hash, 0);
-}
-
 /* As a reader sees it: two instructions of one line are the same. */
 static uint64_t hash_frame(const struct frame *frame)
 {
     uint64_t hash = mix_in(frame->line, frame->line ? 0 : frame->offset);
-    return hash_text(hash_text(hash_text(hash, frame->function), frame->file), frame->module);
+    return mix_text(mix_text(mix_text(hash, frame->function), frame->file), frame->module);
 }
 
 static int compare_crowds(const void *left, const void *right)
@@ -46,7 +41,7 @@ crowd_list stacks_crowds(const struct finding *finding)
             hash = mix_in(hash, hash_frame(frame));
         uint64_t *stack = map_slot(&stacks, hash | 1);
         uint64_t *number =
-            map_slot(&twins, hash_text(hash_text(hash, place->state), place->detail) | 1);
+            map_slot(&twins, mix_text(mix_text(hash, place->state), place->detail) | 1);
         *stack = *stack ?: stacks.len;
         if (!*number) {
             VEC_PUSH(&crowds, (struct crowd){ .place = place, .stack = *stack });

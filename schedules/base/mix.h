@@ -33,6 +33,12 @@ static inline uint64_t mix_bytes(uint64_t hash, const void *bytes, uint64_t len)
     return mix_in(hash, word);
 }
 
+/* NULL counts as empty. */
+static inline uint64_t mix_text(uint64_t hash, const char *text)
+{
+    return mix_bytes(hash, text, text ? __builtin_strlen(text) : 0);
+}
+
 /* The state of a generator is its seed. */
 static inline uint64_t mix_next(uint64_t *state)
 {

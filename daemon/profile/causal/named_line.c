@@ -1,21 +1,15 @@
 #include "daemon/profile/causal/named_line.h"
 
-#include "daemon/cli/value.h"
-
-bool named_lines_add(named_lines *lines, const char *option, const char *text, struct error *err)
+void named_lines_add(named_lines *lines, const char *option, const char *text, size_t file_len,
+                     uint32_t line)
 {
-    const char *colon = strrchr(text, ':');
-    uint64_t line;
-    if (!colon || colon == text || !value_number(colon + 1, 1, UINT32_MAX, &line, err))
-        return fail(err, "%s: '%.200s' is not FILE:LINE, as in queue.c:42", option, text);
     VEC_EACH(known, lines)
         if (strcmp(known->text, text) == 0)
-            return true;
+            return;
     VEC_PUSH(lines, (struct named_line){ .option = option,
                                          .text = text,
-                                         .file = must_format("%.*s", (int)(colon - text), text),
-                                         .line = (uint32_t)line });
-    return true;
+                                         .file = must_format("%.*s", (int)file_len, text),
+                                         .line = line });
 }
 
 void named_lines_free(named_lines *lines)

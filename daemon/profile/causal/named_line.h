@@ -15,9 +15,10 @@ struct named_line {
 
 typedef VEC(struct named_line) named_lines;
 
-/* `option` is for messages, as in "--line". A line that is there already is left out. */
-MUST_USE bool named_lines_add(named_lines *lines, const char *option, const char *text,
-                              struct error *err);
+/* `option` is for messages, as in "--line". `text` starts with the file's name. A line that is
+ * there already is left out. */
+void named_lines_add(named_lines *lines, const char *option, const char *text, size_t file_len,
+                     uint32_t line);
 void named_lines_free(named_lines *lines);
 
 /* Call once for each module. False if FILE is ambiguous. */

@@ -31,6 +31,9 @@ bool output_file_collides(const struct output_file *file, const struct output_fi
  * Writes need no checks: output_file_finish() tells of any that failed. */
 MUST_USE FILE *output_file_begin(struct output_file *file, struct error *err);
 MUST_USE bool output_file_finish(struct output_file *file, struct error *err);
-/* Begins, writes and finishes; or does nothing if nobody asked for the file. */
+/* Begins, calls writer(stream, ...) and finishes; or does nothing if nobody asked for the file. */
+#define OUTPUT_FILE_WRITE(file, err, writer, ...)      \
+    (!(file)->path || (output_file_begin(file, err) && \
+                       ((writer)((file)->stream, __VA_ARGS__), output_file_finish(file, err))))
 MUST_USE bool json_file_write(struct output_file *file, const json_t *json, struct error *err);
 void output_file_close(struct output_file *file);

@@ -1,4 +1,4 @@
-#include "daemon/cli/output_file.h"
+#include "daemon/report/output_file.h"
 
 #include <fcntl.h>
 
@@ -109,13 +109,7 @@ bool output_file_finish(struct output_file *file, struct error *err)
 
 bool json_file_write(struct output_file *file, const json_t *json, struct error *err)
 {
-    if (!file->path)
-        return true;
-    FILE *stream = output_file_begin(file, err);
-    if (!stream)
-        return false;
-    json_print(stream, json);
-    return output_file_finish(file, err);
+    return OUTPUT_FILE_WRITE(file, err, json_print, json);
 }
 
 void output_file_close(struct output_file *file)

@@ -1,4 +1,4 @@
-#include "daemon/cli/suggestion.h"
+#include "daemon/report/suggestion.h"
 
 #include <ctype.h>
 #include <stdint.h>
