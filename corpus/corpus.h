@@ -63,10 +63,10 @@ MUST_USE bool corpus_add_finding(struct corpus *corpus, const struct finding *fi
  * `finding` is overwritten, and left zeroed on failure. */
 MUST_USE bool corpus_load_finding(struct corpus *corpus, const char *id, struct finding *finding,
                                   struct error *err);
-/* Stores a finding from elsewhere and makes it the latest. That does not count as finding it again,
- * and never replaces a stored one. */
-MUST_USE bool corpus_import_finding(struct corpus *corpus, const struct finding *finding,
-                                    enum corpus_import *outcome, struct error *err);
+/* Stores findings from elsewhere, all or none, and makes each the latest in turn. That does not
+ * count as finding one again, and never replaces a stored one. `outcomes` gets an item for each. */
+MUST_USE bool corpus_import_findings(struct corpus *corpus, const finding_list *findings,
+                                     enum corpus_import *outcomes, struct error *err);
 /* All of them, oldest first. `findings` is overwritten, and left empty on failure. */
 MUST_USE bool corpus_load_findings(struct corpus *corpus, finding_list *findings,
                                    struct error *err);

@@ -102,11 +102,6 @@ static bool is_same_build(const struct finding *stored, const struct finding *fr
            stored->schedule.setting.cpu_features == fresh->schedule.setting.cpu_features;
 }
 
-static double replay_rate(const struct finding *finding)
-{
-    return finding->tried ? (double)finding->reproduced / finding->tried : 0;
-}
-
 static bool has_same_target(const struct finding *stored, const struct finding *fresh)
 {
     json_auto_t *stored_target = target_to_json(&stored->target);
@@ -117,8 +112,8 @@ static bool has_same_target(const struct finding *stored, const struct finding *
 static bool is_worth_keeping(const struct finding *stored, const struct finding *fresh)
 {
     return stored->schedule.plan.slowdowns.len < fresh->schedule.plan.slowdowns.len &&
-           replay_rate(stored) >= replay_rate(fresh) && is_same_build(stored, fresh) &&
-           has_same_target(stored, fresh);
+           finding_replay_rate(stored) >= finding_replay_rate(fresh) &&
+           is_same_build(stored, fresh) && has_same_target(stored, fresh);
 }
 
 static bool write_row(struct transaction *t, const struct finding *finding, struct error *err)
@@ -136,8 +131,7 @@ static bool write_row(struct transaction *t, const struct finding *finding, stru
     AUTO_STATEMENT sqlite3_stmt *insert = transaction_prepare(t, sql, err);
     if (!insert)
         return false;
-    const struct frame *frame =
-        finding->threads.len ? call_stack_own_frame(&finding->threads.items[0].stack) : NULL;
+    const struct frame *frame = finding_own_frame(finding);
     sqlite3_bind_text(insert, 1, finding->id, -1, SQLITE_STATIC);
     sqlite3_bind_text(insert, 2, failure_kind_name(finding->kind), -1, SQLITE_STATIC);
     sqlite3_bind_text(insert, 3, finding->summary, -1, SQLITE_STATIC);
@@ -159,8 +153,7 @@ static bool write_row(struct transaction *t, const struct finding *finding, stru
 static bool read_back(const struct corpus *corpus, const struct finding *finding,
                       struct finding *copy, struct error *err)
 {
-    json_auto_t *json = finding_to_json(finding);
-    return finding_from_json(json, copy, err) ||
+    return finding_copy(copy, finding, err) ||
            fail_while(err, "cannot store finding %s in %s", finding->id, corpus->name);
 }
 
@@ -197,23 +190,40 @@ static bool make_latest(struct transaction *t, const char *id, struct error *err
     return transaction_run(t, update, err);
 }
 
-bool corpus_import_finding(struct corpus *corpus, const struct finding *finding,
+static bool import_finding(struct transaction *t, const struct finding *finding,
                            enum corpus_import *outcome, struct error *err)
 {
     AUTO(finding_free) struct finding fresh = { 0 };
     AUTO(finding_free) struct finding stored = { 0 };
-    AUTO_TRANSACTION struct transaction t = { 0 };
-    if (!read_back(corpus, finding, &fresh, err) || !transaction_begin_write(&t, corpus, err))
+    if (!read_back(t->corpus, finding, &fresh, err))
         return false;
     *outcome = CORPUS_IMPORT_ADDED;
-    if (!has_stored(&t, fresh.id, &stored))
-        return write_row(&t, &fresh, err) && transaction_commit(&t, err);
+    if (!has_stored(t, fresh.id, &stored))
+        return write_row(t, &fresh, err);
     /* An exported finding may leave out what a replay does not need. */
     json_auto_t *stored_schedule = schedule_to_json(&stored.schedule);
     json_auto_t *fresh_schedule = schedule_to_json(&fresh.schedule);
     bool is_same = json_equal(stored_schedule, fresh_schedule) && has_same_target(&stored, &fresh);
     *outcome = is_same ? CORPUS_IMPORT_SAME : CORPUS_IMPORT_REFUSED;
-    return !is_same || (make_latest(&t, fresh.id, err) && transaction_commit(&t, err));
+    return !is_same || make_latest(t, fresh.id, err);
+}
+
+bool corpus_import_findings(struct corpus *corpus, const finding_list *findings,
+                            enum corpus_import *outcomes, struct error *err)
+{
+    if (!findings->len)
+        return true;
+    AUTO_TRANSACTION struct transaction t = { 0 };
+    if (!transaction_begin_write(&t, corpus, err))
+        return false;
+    bool is_any_taken = false;
+    for (size_t i = 0; i < findings->len; i++) {
+        if (!import_finding(&t, &findings->items[i], &outcomes[i], err))
+            return false;
+        is_any_taken |= outcomes[i] != CORPUS_IMPORT_REFUSED;
+    }
+    /* Even an empty commit would migrate an old file. */
+    return !is_any_taken || transaction_commit(&t, err);
 }
 
 static bool add_finding(const struct corpus *corpus, sqlite3_stmt *row, void *list,

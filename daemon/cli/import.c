@@ -37,15 +37,14 @@ static bool carry_out(const struct invocation *call, enum exit_status *status, s
         if (!exchange_read(*path, &findings, err))
             return false;
     AUTO(corpus_cleanup) struct corpus *corpus = corpus_open(options->corpus, CORPUS_WRITE, err);
-    if (!corpus)
+    AUTO_FREE enum corpus_import *imports = must_alloc(findings.len, sizeof *imports);
+    if (!corpus || !corpus_import_findings(corpus, &findings, imports, err))
         return false;
 
     json_t *entries = json_array();
     json_auto_t *json = json_pack("{so}", "imported", entries);
     VEC_EACH(finding, &findings) {
-        enum corpus_import outcome;
-        if (!corpus_import_finding(corpus, finding, &outcome, err))
-            return false;
+        enum corpus_import outcome = imports[finding - findings.items];
         if (finding > findings.items)
             terminal_newline(call->report);
         print_outcome(call, finding, outcome);

@@ -323,7 +323,8 @@ static enum corpus_import import(struct finding finding)
     struct error err;
     enum corpus_import outcome = CORPUS_IMPORT_ADDED;
     AUTO_CORPUS struct corpus *corpus = must_open("db", CORPUS_WRITE);
-    assert_ok(corpus_import_finding(corpus, &finding, &outcome, &err), err);
+    assert_ok(corpus_import_findings(corpus, &(finding_list){ &finding, 1, 1 }, &outcome, &err),
+              err);
     finding_free(&finding);
     return outcome;
 }
@@ -340,6 +341,27 @@ static void import_neither_counts_twice_nor_replaces(void **state)
     assert_int_equal(folder_digest(), before);
     assert_loads(NULL, "11111111", 2);
     assert_query("db", "SELECT times_found FROM findings", "1|1|");
+}
+
+static void import_stores_all_or_none(void **state)
+{
+    (void)state;
+    store("db", sample_finding("11111111", "aa", 1));
+    AUTO(corpus_findings_free) finding_list findings = { 0 };
+    VEC_PUSH(&findings, sample_finding("22222222", "aa", 1));
+    VEC_PUSH(&findings, sample_finding("22222222", "aa", 1));
+    VEC_PUSH(&findings, sample_finding("not hex", "aa", 1));
+    struct error err;
+    enum corpus_import outcomes[3];
+    AUTO_CORPUS struct corpus *corpus = must_open("db", CORPUS_WRITE);
+    assert_false(corpus_import_findings(corpus, &findings, outcomes, &err));
+    assert_query("db", "SELECT id FROM findings", "11111111|");
+
+    finding_free(&findings.items[--findings.len]);
+    assert_ok(corpus_import_findings(corpus, &findings, outcomes, &err), err);
+    assert_int_equal(outcomes[0], CORPUS_IMPORT_ADDED);
+    assert_int_equal(outcomes[1], CORPUS_IMPORT_SAME);
+    assert_loads(NULL, "22222222", 1);
 }
 
 static struct search_record load_search(struct corpus *corpus, struct search_name name)
@@ -484,6 +506,7 @@ int main(void)
         IN_NEW_FOLDER(failed_write_leaves_the_corpus_as_it_was),
         IN_NEW_FOLDER(writer_killed_in_mid_commit_is_undone),
         IN_NEW_FOLDER(import_neither_counts_twice_nor_replaces),
+        IN_NEW_FOLDER(import_stores_all_or_none),
         IN_NEW_FOLDER(progress_follows_a_checkout_but_not_a_build_or_shard),
         IN_NEW_FOLDER(searches_stay_bounded_when_the_path_keeps_changing),
         IN_NEW_FOLDER(schema_1_is_read_whole_and_left_as_it_is),
