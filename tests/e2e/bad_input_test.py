@@ -27,7 +27,7 @@ BAD_OPTIONS = {
 
 
 def racy():
-    return [support.build("failing/races.c"), "lost_update"]
+    return [support.races(), "lost_update"]
 
 
 class BadInput(support.RacefuzzTest):

@@ -1,7 +1,4 @@
 """racefuzz as an ordinary user, under a seccomp filter that refuses what default Docker refuses."""
-import os
-import pwd
-import shutil
 import subprocess
 
 import support
@@ -11,21 +8,10 @@ CHOSEN = ["record_scan", "phase_barrier", "packet_fanout", "cache_evict", "log_r
           "rule_engine", "conn_pool", "job_cancel"]
 
 
-class Confined(support.RacefuzzTest):
+class Confined(support.ConfinableTest):
     def setUp(self):
         super().setUp()
-        if os.geteuid() == 0:
-            nobody = pwd.getpwnam("nobody")
-            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
-            self.process_options = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-        self.filter = self.reachable(support.build("docker_filter.c", "-lseccomp"))
-        self.launcher = [self.filter, self.reachable(support.RACEFUZZ)]
-
-    def reachable(self, program):
-        """The build folder may be closed to other users."""
-        copy = shutil.copy(program, self.folder)
-        os.chmod(copy, 0o755)
-        return copy
+        self.become_ordinary()
 
     def test_the_filter_refuses_what_it_should(self):
         probe = self.reachable(support.build("confinement_probe.c"))

@@ -5,11 +5,7 @@ import shutil
 import sqlite3
 
 import support
-from support import CASES, CLEAN, ERROR, FINDING, UNTESTED
-
-
-def races():
-    return support.build("failing/races.c")
+from support import CASES, CLEAN, ERROR, FINDING, UNTESTED, races
 
 
 def without_clocks(value):

@@ -1,15 +1,10 @@
 """`profile --mode counts` is exact, and the program behaves as it does alone."""
 import collections
 
-from support import CLEAN, TARGETS, RacefuzzTest, add_test, build, scenarios
+from support import CLEAN, RacefuzzTest, add_test, build, marked_lines, scenarios
 
 SOURCE = "rewritten.c"
 ROUNDS = 1000
-
-
-def line_marked(mark):
-    lines = (TARGETS / SOURCE).read_text().splitlines()
-    return next(number for number, line in enumerate(lines, 1) if f"/* {mark} */" in line)
 
 
 class Counts(RacefuzzTest):
@@ -28,7 +23,7 @@ class Counts(RacefuzzTest):
 
     def line_count(self, result, mark):
         return next(row["count"] for row in result["lines"]
-                    if row["line"] == line_marked(mark) and row["file"].endswith(SOURCE))
+                    if row["line"] == marked_lines(SOURCE, mark)[0] and row["file"].endswith(SOURCE))
 
     def assert_edges_add_up(self, result, function):
         """What leaves a block by its edges is what it ran, unless it returns."""

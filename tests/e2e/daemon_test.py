@@ -8,11 +8,7 @@ import sqlite3
 import threading
 
 import support
-from support import CLEAN, ERROR, FINDING, UNTESTED
-
-
-def races():
-    return support.build("failing/races.c")
+from support import CLEAN, ERROR, FINDING, UNTESTED, races
 
 
 def unruly():

@@ -14,8 +14,7 @@ def jobs(*flags):
 
 def line(word, source=SOURCE):
     """The line marked with `word`, as gdb names it."""
-    number, = [number for number, text in enumerate((TARGETS / source).read_text().splitlines(), 1)
-               if f"/* {word} */" in text]
+    number, = support.marked_lines(source, word)
     return f"{(TARGETS / source).name}:{number}"
 
 

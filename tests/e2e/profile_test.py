@@ -5,8 +5,8 @@ import signal
 import subprocess
 
 import support
-from profiling import ProfilingTest, marked_lines
-from support import CASES, CLEAN, ERROR, FINDING, UNTESTED
+from profiling import ProfilingTest
+from support import CASES, CLEAN, ERROR, FINDING, UNTESTED, marked_lines
 
 HOSTILE = "<script>alert(1);\x1b[31m"
 

@@ -1,11 +1,10 @@
 """What the tests of `profile`, `audit` and the live engine's samples share."""
 import functools
 import os
-import pwd
-import shutil
 from pathlib import Path
 
 import support
+from support import marked_lines  # noqa: F401
 
 
 @functools.cache
@@ -19,7 +18,7 @@ def bpf_is_allowed():
             and int(status["Seccomp"]) == 0 and os.path.exists("/sys/kernel/btf/vmlinux"))
 
 
-class ProfilingTest(support.RacefuzzTest):
+class ProfilingTest(support.ConfinableTest):
     def setUp(self):
         super().setUp()
         self.environment["XDG_CACHE_HOME"] = str(self.folder / "cache")
@@ -28,23 +27,5 @@ class ProfilingTest(support.RacefuzzTest):
         if not bpf_is_allowed():
             self.skipTest("BPF needs CAP_BPF, CAP_PERFMON and the kernel's BTF")
 
-    def become_ordinary(self):
-        """From now on racefuzz runs with no privilege, and is refused what default Docker refuses."""
-        if os.geteuid() == 0:
-            nobody = pwd.getpwnam("nobody")
-            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
-            self.process_options = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-        self.launcher = [self.reachable(support.build("docker_filter.c", "-lseccomp")),
-                         self.reachable(support.RACEFUZZ)]
-
-    def reachable(self, program):
-        """The build folder may be closed to other users."""
-        return shutil.copy(program, self.folder)
-
     def profiled(self, *flags):
         return self.reachable(support.build("profiled.c", *flags))
-
-
-def marked_lines(name, mark):
-    lines = (support.TARGETS / name).read_text().splitlines()
-    return [number for number, line in enumerate(lines, 1) if f"/* {mark} */" in line]

@@ -50,6 +50,9 @@ class ReportTest(RacefuzzTest):
     def build_in_project(self, path):
         self.check_out(path)
         self.program = self.folder / "talkative"
+        self.rebuild(path)
+
+    def rebuild(self, path):
         subprocess.run(["gcc", "-O1", "-g", "-pthread", "-D_GNU_SOURCE", path, "-o", self.program],
                        cwd=self.folder, check=True)
 

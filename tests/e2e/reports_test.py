@@ -47,7 +47,7 @@ class Formats(ReportTest):
         [before] = self.sarif()["results"]
         source = self.folder / "a.c"
         source.write_text("\n\n" + source.read_text())
-        subprocess.run(["gcc", "-O1", "-g", "-pthread", "-D_GNU_SOURCE", source, "-o", self.program], check=True)
+        self.rebuild(source)
         self.corpus.unlink()
         self.find()
         [after] = self.sarif()["results"]

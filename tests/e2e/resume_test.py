@@ -6,11 +6,7 @@ import sqlite3
 import subprocess
 
 import support
-from support import CASES, CLEAN, ERROR, FINDING
-
-
-def races():
-    return support.build("failing/races.c")
+from support import CASES, CLEAN, ERROR, FINDING, races
 
 
 def stack():

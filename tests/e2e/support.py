@@ -9,6 +9,7 @@ import dataclasses
 import hashlib
 import json
 import os
+import pwd
 import re
 import select
 import shlex
@@ -67,6 +68,16 @@ def build(name, *flags):
     return program
 
 
+def races():
+    return build("failing/races.c")
+
+
+def marked_lines(name, mark):
+    """The numbers of the lines of targets/`name` with a comment that starts with the word `mark`."""
+    lines = (TARGETS / name).read_text().splitlines()
+    return [number for number, line in enumerate(lines, 1) if re.search(rf"/[*/] {mark}\b", line)]
+
+
 def scenarios(name):
     """The names that a program built on scenario.h takes as its argument."""
     return re.findall(r"^SCENARIO\((\w+)\)", (TARGETS / name).read_text(), re.MULTILINE)
@@ -98,8 +109,7 @@ class Case:
         return build(f"cases/{self.file}", *flags, *[switch] * fixed)
 
     def marked_lines(self):
-        lines = (TARGETS / "cases" / self.file).read_text().splitlines()
-        return [number for number, line in enumerate(lines, 1) if re.search(r"/[*/] RACE\b", line)]
+        return marked_lines(f"cases/{self.file}", "RACE")
 
 
 def read_cases():
@@ -244,3 +254,20 @@ class RacefuzzTest(unittest.TestCase):
 
     def check_twin(self, case, *flags):
         self.assert_clean(self.reachable(case.build(*flags, fixed=True)), runs=case.runs)
+
+
+class ConfinableTest(RacefuzzTest):
+    def become_ordinary(self):
+        """From now on racefuzz runs with no privilege, and is refused what default Docker refuses."""
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+            self.process_options = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        self.filter = self.reachable(build("docker_filter.c", "-lseccomp"))
+        self.launcher = [self.filter, self.reachable(RACEFUZZ)]
+
+    def reachable(self, program):
+        """The build folder may be closed to other users."""
+        copy = shutil.copy(program, self.folder)
+        os.chmod(copy, 0o755)
+        return copy
