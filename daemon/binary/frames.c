@@ -136,6 +136,21 @@ static bool push_go_frame(call_stack *stack, struct module *module, uint64_t add
     return true;
 }
 
+static uint32_t number_or_zero(Dwarf_Die *die, unsigned attribute)
+{
+    uint64_t value;
+    return die_number(die, attribute, &value) ? (uint32_t)value : 0;
+}
+
+/* gcc may split a function in two and then inline the second part back. That looks like recursion,
+ * but for the place of the call, which is the function's own name. */
+static bool is_rest_of(Dwarf_Die *inlined, Dwarf_Die *caller)
+{
+    return die_declaration(*inlined).addr == die_declaration(*caller).addr &&
+           number_or_zero(inlined, DW_AT_call_line) == number_or_zero(caller, DW_AT_decl_line) &&
+           number_or_zero(inlined, DW_AT_call_column) == number_or_zero(caller, DW_AT_decl_column);
+}
+
 void frames_describe(struct module *module, uint64_t address, call_stack *stack)
 {
     struct die_index *dies = module_dies(module);
@@ -153,17 +168,13 @@ void frames_describe(struct module *module, uint64_t address, call_stack *stack)
     /* The line table places the innermost function, and each inlined call places its caller. */
     struct frame frame = frame_of_line_table(&unit, address);
     for (size_t i = inlined.len; i-- > 0;) {
+        if (is_rest_of(&inlined.items[i], i ? &inlined.items[i - 1] : &outermost))
+            continue;
         frame.inlined = true;
         push_frame(stack, frame, module, &inlined.items[i], address);
         frame = frame_of_call_site(&unit, &inlined.items[i]);
     }
     push_frame(stack, frame, module, has_function ? &outermost : NULL, address);
-}
-
-static uint32_t number_or_zero(Dwarf_Die *die, unsigned attribute)
-{
-    uint64_t value;
-    return die_number(die, attribute, &value) ? (uint32_t)value : 0;
 }
 
 void frames_list_scopes(struct module *module, uint64_t address, source_scopes *scopes)

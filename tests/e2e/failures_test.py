@@ -1,10 +1,6 @@
 """Each kind of failure, what is said about it, and the options that decide what counts as one."""
 import support
-from support import ERROR, FINDING, UNTESTED
-
-
-def races():
-    return support.build("failing/races.c")
+from support import ERROR, FINDING, UNTESTED, races
 
 
 def plain():
@@ -19,6 +15,10 @@ class Failures(support.RacefuzzTest):
         self.assertIn(f"{kind} {outcome.finding['id']}: ", outcome.out)
         self.assert_replays(outcome.finding, replays)
         return outcome
+
+    def test_a_function_that_gcc_split_and_joined_again_is_one_frame(self):
+        stack = self.search(support.build("example.c"), expect=FINDING).finding["threads"][0]["stack"]
+        self.assertEqual([frame.get("function") for frame in stack].count("serve"), 1, stack)
 
     def assert_lock_cycle(self, outcome, first, second):
         waits = {thread["thread"]: thread.get("detail") for thread in outcome.finding["threads"]}
