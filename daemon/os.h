@@ -27,11 +27,16 @@ static inline void cleanup_close(const int *fd)
         taken_;            \
     })
 
+static inline uint64_t os_to_ns(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
 static inline uint64_t os_clock_ns(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    return os_to_ns(now);
 }
 
 static inline uint64_t os_now_ns(void)

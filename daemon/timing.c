@@ -73,6 +73,6 @@ bool timing_process_cpu_ns(pid_t pid, uint64_t *cpu_ns)
     struct timespec used;
     if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
         return false;
-    *cpu_ns = (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
+    *cpu_ns = os_to_ns(used);
     return true;
 }

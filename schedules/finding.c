@@ -43,6 +43,12 @@ const struct frame *call_stack_own_frame(const call_stack *stack)
     return stack->len ? stack->items : NULL;
 }
 
+const char *place_own_function(const struct place *place)
+{
+    const struct frame *frame = place ? call_stack_own_frame(&place->stack) : NULL;
+    return frame ? frame->function : NULL;
+}
+
 const struct frame *finding_own_frame(const struct finding *finding)
 {
     return finding->threads.len ? call_stack_own_frame(&finding->threads.items[0].stack) : NULL;

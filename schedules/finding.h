@@ -98,7 +98,9 @@ const char *span_state_name(enum span_state state);
 bool finding_id_is_valid(const char *text);
 /* The innermost frame of the program's own code, else the innermost frame, else NULL. */
 const struct frame *call_stack_own_frame(const call_stack *stack);
-/* That of the failing thread, or NULL. */
+/* The name in that frame, or NULL. `place` may be NULL. */
+const char *place_own_function(const struct place *place);
+/* The own frame of the failing thread, or NULL. */
 const struct frame *finding_own_frame(const struct finding *finding);
 /* The part of its replays that reproduced it; 0 if there were none. */
 double finding_replay_rate(const struct finding *finding);

@@ -23,16 +23,10 @@ static bool have_same_words(const char *a, const char *b)
     }
 }
 
-static const char *function_at(const struct place *place)
-{
-    const struct frame *frame = place ? call_stack_own_frame(&place->stack) : NULL;
-    return frame ? frame->function : NULL;
-}
-
 /* One build may be stripped and the other not. */
 static bool may_be_same_function(const struct place *a, const struct place *b)
 {
-    const char *a_name = function_at(a), *b_name = function_at(b);
+    const char *a_name = place_own_function(a), *b_name = place_own_function(b);
     return !a_name || !b_name || strcmp(a_name, b_name) == 0;
 }
 

@@ -3,7 +3,6 @@
 #include "daemon/campaign/checkpoint.h"
 #include "daemon/campaign/chronicle.h"
 #include "daemon/campaign/known.h"
-#include "daemon/campaign/readout.h"
 #include "daemon/live/live_finding.h"
 #include "daemon/live/live_run.h"
 #include "daemon/live/lookout.h"

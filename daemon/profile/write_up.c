@@ -17,13 +17,9 @@ void write_up_free(struct write_up *write_up)
 
 char *write_up_title(const struct write_up *write_up)
 {
-    char *line = must_strdup("profile of");
-    VEC_EACH(word, &write_up->target->argv) {
-        AUTO_FREE char *earlier = line;
-        AUTO_FREE char *quoted = text_shell_quote(*word);
-        line = must_format("%s %s", earlier, quoted);
-    }
-    return line;
+    const struct target *target = write_up->target;
+    AUTO_FREE char *command = text_shell_command(target->argv.items[0], target);
+    return must_format("profile of %s", command);
 }
 
 static struct short_text duration_of(uint64_t ns)

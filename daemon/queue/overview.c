@@ -80,9 +80,8 @@ char *overview_command(const struct job_request *request)
     FILE *line = open_memstream(&text, &len);
     if (!line)
         abort(); /* out of memory */
-    put_word(line, "", target->path);
-    for (size_t i = 1; i < target->argv.len; i++)
-        put_word(line, " ", target->argv.items[i]);
+    AUTO_FREE char *command = text_shell_command(target->path, target);
+    (void)fputs(command, line);
     put_word(line, " < ", target->stdin_path);
     put_word(line, " in ", target->directory);
     VEC_EACH(variable, &target->env)

@@ -26,8 +26,7 @@ bool program_file_look(struct program_file *file, const char *path)
     uint64_t digest = stat(path, &status) == 0 ? digest_of(&status) : 0;
     if (digest == file->status)
         return false;
-    uint64_t written_ns =
-        (uint64_t)status.st_ctim.tv_sec * 1000000000 + (uint64_t)status.st_ctim.tv_nsec;
+    uint64_t written_ns = os_to_ns(status.st_ctim);
     bool is_old = !file->status && os_clock_ns(CLOCK_REALTIME) > written_ns + SETTLING_NS;
     *file = (struct program_file){ digest, is_old ? 0 : os_now_ns() };
     return true;

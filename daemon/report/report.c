@@ -99,9 +99,8 @@ static void print_setting(struct terminal *out, const char *label, const char *v
 
 static void put_command(struct terminal *out, const char *label, const struct target *target)
 {
-    put_word(out, label, target->path);
-    for (size_t i = 1; i < target->argv.len; i++)
-        put_word(out, " ", target->argv.items[i]);
+    AUTO_FREE char *command = text_shell_command(target->path, target);
+    terminal_put(out, STYLE_PLAIN, "%s%s", label, command);
     put_word(out, " < ", target->stdin_path);
 }
 

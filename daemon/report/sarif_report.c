@@ -6,7 +6,6 @@
 #include "daemon/report/location.h"
 #include "daemon/report/progress.h"
 #include "daemon/report/project.h"
-#include "daemon/report/report.h"
 #include "daemon/report/stacks.h"
 #include "daemon/report/steps.h"
 #include "daemon/report/text.h"
@@ -222,8 +221,7 @@ static json_t *story_of(struct log *log, const struct finding *finding, json_t *
 
 static uint64_t hash_function(const struct place *place)
 {
-    const struct frame *frame = call_stack_own_frame(&place->stack);
-    return mix_text(0, frame ? frame->function : NULL);
+    return mix_text(0, place_own_function(place));
 }
 
 /* Made of names alone, so that it outlasts edits and rebuilds. */

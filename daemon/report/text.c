@@ -179,6 +179,18 @@ char *text_shell_quote(const char *text)
     return word;
 }
 
+char *text_shell_command(const char *program, const struct target *target)
+{
+    VEC(char) line = { 0 };
+    for (size_t i = 0; i < MAX(target->argv.len, 1); i++) {
+        AUTO_FREE char *quoted = text_shell_quote(i ? target->argv.items[i] : program);
+        for (const char *at = quoted; *at; at++)
+            VEC_PUSH(&line, *at);
+        VEC_PUSH(&line, i + 1 < target->argv.len ? ' ' : '\0');
+    }
+    return line.items;
+}
+
 struct short_text text_count(uint64_t count)
 {
     char digits[24];

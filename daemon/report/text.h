@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "schedules/base/memory.h"
+#include "schedules/target.h"
 
 /* Spells out whatever a terminal could act on or hide: control characters (newline and tab too),
  * C1 controls, bidirectional and invisible formatting characters, and bytes that are not UTF-8.
@@ -18,6 +18,8 @@ char *text_clip(const char *text, size_t columns);
 char *text_from_line(const char *bytes, size_t len);
 /* A word that a shell reads back as `text`, and in which text_escape() finds nothing to change. */
 char *text_shell_quote(const char *text);
+/* `program` and the target's arguments, each quoted like that. */
+char *text_shell_command(const char *program, const struct target *target);
 
 struct short_text {
     char text[40];

@@ -132,13 +132,10 @@ void forecast_write_html(FILE *out, const struct causal_result *result, const st
     AUTO_FREE char *title = must_format("Causal profile of %s", basename(target->argv.items[0]));
     AUTO_FREE char *effort = forecast_describe_effort(result);
     markup_page_begin(out, &(struct markup_page){ title, style, NULL });
-    markup_put(out, "<h1>%s</h1>\n<p class=\"mono\">", title);
-    VEC_EACH(word, &target->argv) {
-        AUTO_FREE char *quoted = text_shell_quote(*word);
-        markup_put(out, "%s ", quoted);
-    }
+    AUTO_FREE char *command = text_shell_command(target->argv.items[0], target);
+    markup_put(out, "<h1>%s</h1>\n<p class=\"mono\">%s</p>\n", title, command);
     markup_put(out,
-               "</p>\n<p class=\"faint\">A gain is the part of the program's time that would be "
+               "<p class=\"faint\">A gain is the part of the program's time that would be "
                "saved if one line took less. Bars are 95%% intervals. %s.</p>\n",
                effort);
     AUTO(string_list_free) string_list notes = { 0 };
