@@ -4,7 +4,7 @@ target_link_libraries(example PRIVATE Threads::Threads)
 set_target_properties(example PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # The tests compile these themselves. This target is never built: it gives the linter their flags.
-file(GLOB_RECURSE c_targets CONFIGURE_DEPENDS targets/*.c unit/fixtures/*.c)
+file(GLOB_RECURSE c_targets CONFIGURE_DEPENDS targets/*.c unit/fixtures/*.c bench/programs/*.c)
 file(GLOB_RECURSE cxx_targets CONFIGURE_DEPENDS targets/*.cpp unit/fixtures/*.cpp)
 list(FILTER c_targets EXCLUDE REGEX "/example\\.c$")
 add_library(linted_targets OBJECT EXCLUDE_FROM_ALL ${c_targets} ${cxx_targets})

@@ -271,8 +271,7 @@ static bool measure_replays(const struct bench *fresh, struct suspicion *suspici
 
 void confirm_name_finding(struct finding *finding, const struct target *target)
 {
-    uint64_t hash =
-        mix_bytes(finding->signature, basename(target->path), strlen(basename(target->path)));
+    uint64_t hash = mix_text(finding->signature, basename(target->path));
     /* Which side of a race was held, and at which line, is an accident of the search. */
     AUTO(map_free) struct map functions = { 0 };
     VEC_EACH(slowdown, &finding->slowdowns) {

@@ -9,7 +9,7 @@
 
 /* Calls `visit` with each name but "." and "..". Returns how many there were, or -1. */
 int folder_each(int fd, void (*visit)(int fd, const char *name, void *context), void *context);
-/* Removes a file, or a folder with all that is in it. */
+/* Removes a file, or a folder with all that is in it. `parent` is open, and not AT_FDCWD. */
 void folder_remove(int parent, const char *name);
 void folder_empty(int fd);
 /* Like folder_empty(), but spares the folders directly in it that someone holds an flock() on. */

@@ -5,8 +5,8 @@ import unittest
 from pathlib import Path
 
 import support
-from profiling import ProfilingTest, marked_lines
-from support import CLEAN, ERROR, UNTESTED
+from profiling import ProfilingTest
+from support import CLEAN, ERROR, UNTESTED, marked_lines
 
 
 def number(mark):

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 import support
-from support import marked_lines  # noqa: F401
 
 
 @functools.cache

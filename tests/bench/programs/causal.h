@@ -37,9 +37,9 @@ static inline pthread_t start_on(int processor, void *(*routine)(void *))
 
 static inline void run_pair(char **argv, void *(*first)(void *), void *(*second)(void *))
 {
-    rounds = atol(argv[1]);
-    on_percent = atol(argv[2]);
-    off_percent = atol(argv[3]);
+    rounds = strtol(argv[1], NULL, 10);
+    on_percent = strtol(argv[2], NULL, 10);
+    off_percent = strtol(argv[3], NULL, 10);
     pthread_t threads[] = { start_on(0, first), start_on(1, second) };
     pthread_join(threads[0], NULL);
     pthread_join(threads[1], NULL);

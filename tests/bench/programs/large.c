@@ -1,7 +1,6 @@
 /* usage: large DIMENSION SIZE clean|racy|forked
  * Is large in one way, and then has two threads add to a counter: with `racy`, in a way that can
  * lose an update. `forked` also changes what no rewind can undo. */
-#define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <assert.h>
 #include <dlfcn.h>
