@@ -527,4 +527,5 @@ enum rf_call_flag {
     SC_PATH3 = 1 << 9,
     SC_CHANGES = 1 << 10, /* changes what its paths or its descriptor name */
     SC_PID = 1 << 11,     /* the first argument is a process or thread id */
+    SC_CLOCK = 1 << 12,   /* reads a clock */
 };

@@ -23,16 +23,25 @@
 /* Timeouts in a row after which a thread counts as a periodic timer. */
 #define PERIODIC_TIMEOUTS 100
 #define JUMPS_PER_CHECK 64
+/* How time passes for a loop that watches a coarse clock: ever faster, up to a limit. */
+#define WATCHED_NS_PER_YIELD 100000
+#define MAX_WATCHED_JUMP_NS 250000000
 
 static RUN struct list ready, stopped, sleepers;
 static RUN struct link *last_urgent;
 static RUN uint64_t idle_yields, unchanged_yields, clock_jumps;
+static RUN uint64_t yields, clock_read_at; /* 1 + the yields before the last read */
 static RUN uint64_t digests[16];
 static RUN uint32_t digest_count;
 
 void sched_note_progress(void)
 {
     idle_yields = unchanged_yields = 0;
+}
+
+void sched_note_clock_read(void)
+{
+    clock_read_at = yields + 1;
 }
 
 void sched_make_ready(struct fiber *fiber)
@@ -90,6 +99,16 @@ static void check_only_timers_run(void)
         end_stuck(blocked && !ready.len ? RF_END_DEADLOCK : RF_END_HANG);
 }
 
+/* A loop that comes back unchanged may yet be waiting for time() to move on, a deadline that the
+ * agent cannot see. */
+static uint64_t limit_for_clock_watchers(void)
+{
+    if (!ready.len || !clock_read_at || yields - clock_read_at + 1 > 2 * ready.len ||
+        is_past_time_limit())
+        return NEVER;
+    return clock_now_ns + MIN(unchanged_yields * WATCHED_NS_PER_YIELD, MAX_WATCHED_JUMP_NS);
+}
+
 /* With no thread able to get further, lets the next thing happen. False if nothing is left. */
 static bool let_time_pass(void)
 {
@@ -99,6 +118,8 @@ static bool let_time_pass(void)
     if (hold_end_oldest_short_of(deadline))
         return true;
     client_check_for_idle_server(deadline);
+    uint64_t watched = limit_for_clock_watchers();
+    deadline = MIN(deadline, watched);
     if (deadline == NEVER)
         return false;
     if (++clock_jumps % JUMPS_PER_CHECK == 0)
@@ -249,6 +270,7 @@ static void check_for_hang(void)
 
 void sched_yield_turn(bool unchanged)
 {
+    yields++;
     idle_yields++;
     unchanged_yields = unchanged ? unchanged_yields + 1 : 0;
     sched_make_ready(self);

@@ -31,6 +31,7 @@ void sched_yield_turn(bool unchanged);
 void sched_count_call(void);
 /* Something happened that a waiting loop might be waiting for. */
 void sched_note_progress(void);
+void sched_note_clock_read(void);
 bool sched_has_ready(void);
 /* Whether any other thread could make use of a yield, now or once time has passed. */
 bool sched_has_rivals(void);

@@ -100,6 +100,8 @@ static long serve(const struct rule *rule, struct call *call)
     run_trace((uint64_t)call->number);
     if (!(rule->flags & SC_IDLE))
         sched_note_progress();
+    if (rule->flags & SC_CLOCK)
+        sched_note_clock_read();
     clock_advance(shared.setting.tick_ns);
     long result = apply_rule(rule, call);
     sched_count_call();

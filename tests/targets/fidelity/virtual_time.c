@@ -64,3 +64,21 @@ SCENARIO(busy_waiting_on_the_clock)
 {
     run_threads(2, watch_the_clock);
 }
+
+static void *watch_the_seconds(void *unused)
+{
+    for (time_t end = time(NULL) + 3; time(NULL) < end;)
+        continue;
+    return unused;
+}
+
+SCENARIO(busy_waiting_on_a_coarse_clock)
+{
+    run_threads(2, watch_the_seconds);
+}
+
+SCENARIO(busy_waiting_on_a_coarse_clock_beside_a_watchdog)
+{
+    alarm(60);
+    run_threads(1, watch_the_seconds);
+}
