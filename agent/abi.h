@@ -250,6 +250,7 @@ enum rf_refusal {
     RF_WAITS_OUTSIDE,
     RF_TOO_MANY_THREADS,
     RF_TOO_MANY_MAPPINGS,
+    RF_WATCHES_PROCESS,
     RF_NO_ROOM, /* for another timer, pending signal or the like */
     RF_TOO_MUCH_OUTPUT
 };

@@ -45,13 +45,29 @@ static const char *after_number(const char *text, const char *prefix, uint64_t *
     return at != digits && (!*at || *at == '/') ? at : NULL;
 }
 
+/* Another process of the run. The kernel knows its files, but not its state: its real thread
+ * sleeps whenever it is not its turn. A real id is never the longer, so it fits in place. */
+static const char *redirect_to_other(struct path_buffer *buffer, uint64_t id, const char *rest)
+{
+    if (!identity_translate_pid(&id))
+        return NULL;
+    if (text_after(rest, "/stat") || text_after(rest, "/task") || is(rest, "/wchan") ||
+        is(rest, "/syscall"))
+        run_refuse(RF_WATCHES_PROCESS, 0);
+    char *at = buffer->text + (rest - buffer->text);
+    for (; id; id /= 10)
+        *--at = (char)('0' + id % 10);
+    static const char proc[] = "/proc/";
+    return memcpy(at - (sizeof proc - 1), proc, sizeof proc - 1);
+}
+
 /* The target's ids are not the kernel's, and all its threads are one real thread. */
 static const char *redirect_proc(struct path_buffer *buffer)
 {
     uint64_t id;
     const char *rest = after_number(buffer->text, "/proc/", &id);
     if (rest && id != self->process->pid && id != self->tid)
-        return NULL;
+        return id >= RF_FIRST_TID && id <= UINT32_MAX ? redirect_to_other(buffer, id, rest) : NULL;
     rest = rest ? rest : text_after(buffer->text, "/proc/self");
     if (!rest)
         return NULL;

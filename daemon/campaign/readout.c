@@ -202,6 +202,10 @@ bool readout_refusal(const struct engine *engine, struct error *err)
     case RF_TOO_MANY_THREADS:
         return fail(err, "%s has more threads than racefuzz can follow (%d at once)", program,
                     RF_MAX_THREADS);
+    case RF_WATCHES_PROCESS:
+        return fail(
+            err, "%s reads another process's state in /proc, which the serial engine cannot give",
+            program);
     case RF_NO_ROOM:
         return fail(err, "%s has made more calls of %s than the serial engine has room for",
                     program, call);

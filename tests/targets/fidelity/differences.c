@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <sys/wait.h>
 
 #include "../scenario.h"
 
@@ -25,4 +26,17 @@ SCENARIO(many_signal_descriptors)
     run_threads(2, do_nothing);
     for (int i = 0; i < 100; i++)
         CHECK(signalfd(-1, &none, 0) >= 0);
+}
+
+SCENARIO(state_of_a_child)
+{
+    char path[64];
+    pid_t child = fork();
+    if (child == 0)
+        pause();
+    snprintf(path, sizeof path, "/proc/%d/cmdline", child);
+    CHECK(open(path, O_RDONLY) >= 0);
+    snprintf(path, sizeof path, "/proc/%d/stat", child);
+    CHECK(open(path, O_RDONLY) >= 0);
+    CHECK(kill(child, SIGKILL) == 0 && wait(NULL) == child);
 }
