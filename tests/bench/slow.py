@@ -1,26 +1,18 @@
-"""How near `racefuzz slow` comes to its factor, and what exact counts cost, measured from outside.
+"""How near `racefuzz slow` comes to its factor, and what exact counts cost, measured from outside."""
 
-A command of its own: python3 tests/bench/slow.py
-"""
-
-import argparse
 import collections
 import json
 import re
 import statistics
 import subprocess
-import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
-import arguments
 import compiler
 import markdown
 import process
 import racefuzz
 import workloads
-from errors import BenchError
 
 FACTORS = (1.5, 2, 4)
 PARTS = ("factors", "shares", "counts")
@@ -141,23 +133,3 @@ def measure(part: str, names: list[str], repeats: int, scratch: Path) -> None:
             measure_shares(name, program, repeats, scratch)
         else:
             (measure_factors if part == "factors" else measure_counts)(name, program, repeats)
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--part", action="append", choices=PARTS, help="only this table; may be repeated")
-    parser.add_argument("--only", action="append", choices=PROGRAMS, help="only this program; may be repeated")
-    parser.add_argument("--repeats", type=arguments.count, default=5, help="runs for each figure (default: 5)")
-    options = parser.parse_args()
-    try:
-        with tempfile.TemporaryDirectory(prefix="racefuzz-bench-") as scratch:
-            for part in options.part or PARTS:
-                measure(part, options.only or list(PROGRAMS), options.repeats, Path(scratch))
-    except BenchError as error:
-        print(f"bench: {error}", file=sys.stderr)
-        return 2
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
