@@ -4,8 +4,6 @@
 #include "daemon/report/progress.h"
 #include "daemon/report/text.h"
 
-#define QUIET_SECONDS 3.0 /* with the first plain line's own wait, five */
-
 struct onlooker {
     const struct invocation *call;
     struct progress_line line;
@@ -14,7 +12,7 @@ struct onlooker {
 static void show_progress(void *context, double factor_so_far)
 {
     struct onlooker *onlooker = context;
-    double seconds = (double)(os_now_ns() - onlooker->call->started_ns) / 1e9;
+    double seconds = command_seconds(onlooker->call);
     AUTO_FREE char *status = must_format("racefuzz slow: %s, %.2f times slower as a whole so far",
                                          text_seconds(seconds).text, factor_so_far);
     progress_line_show(&onlooker->line, seconds, status);
@@ -52,10 +50,7 @@ static bool carry_out(const struct invocation *call, enum exit_status *status, s
     VEC_EACH(name, &options->functions)
         VEC_PUSH(&names, (struct named_function){ .name = *name });
 
-    /* The program has the terminal, so progress comes in plain lines that it cannot garble. */
-    struct terminal plain = *call->status;
-    plain.interactive = false;
-    struct onlooker onlooker = { call, { .terminal = &plain, .last_seconds = QUIET_SECONDS } };
+    struct onlooker onlooker = { call, progress_line_beside_program(call->status) };
     struct slowing_order order = {
         &calibration, choose_style(&calibration, options), options->factor,
         &names,       .on_progress = show_progress,        .context = &onlooker

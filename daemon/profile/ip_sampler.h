@@ -11,8 +11,7 @@ struct ip_sampler {
     VEC(int) fds;
 };
 
-#define IP_SAMPLER_PERIOD_NS 200000   /* of processor time */
-#define IP_SAMPLER_DRAIN_NS 100000000 /* samples that wait longer than this may be lost */
+#define IP_SAMPLER_PERIOD_NS 200000 /* of processor time */
 
 /* False if the system refuses. A `pid` of 0 is the calling thread. */
 bool ip_sampler_open(struct ip_sampler *sampler, pid_t pid);
