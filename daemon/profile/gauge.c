@@ -7,7 +7,8 @@
 #define LEAST_LEVEL 0.4
 #define LEAST_MARKS_PER_MS 20
 #define ENOUGH_MARKED_SHARE 0.2
-#define UNPADDED_MARKER (PACE_MARKERS - 1)
+#define MAX_MARKERS 24
+#define COUNTS_MEMORY_NS 5e8
 
 void gauge_free(struct gauge *gauge)
 {
@@ -68,26 +69,40 @@ static double take_marks(const struct gauge *gauge, struct gauged *function)
     return (double)(count - MIN(count, then));
 }
 
+static double level_shown(const struct padded *padded)
+{
+    return padded && !padded->is_refused && !padded->is_resting ? padded->level : 0;
+}
+
 double gauge_end_phase(struct gauge *gauge, enum phase phase, double cpu_ns, double sample_ns)
 {
-    struct epoch *epoch = &gauge->governor.epoch;
-    struct phase_reading *reading = &epoch->cycles[epoch->cycle_count][phase];
-    *reading = (struct phase_reading){ cpu_ns, .marks[UNPADDED_MARKER] = gauge->unpadded_samples };
+    struct ledger *ledger = &gauge->governor.ledger;
+    double all_marking_ns = 0;
     for (size_t i = 0; i < gauge->functions.len; i++) {
         struct gauged *function = &gauge->functions.items[i];
-        struct governed *governed = &gauge->governor.functions.items[i];
+        struct ledger_entry *entry = &ledger->functions.items[i];
         double ns = function->samples * sample_ns, marks = take_marks(gauge, function);
-        for (size_t marker = 0; marks > 0 && marker < gauge->marked.len; marker++)
-            reading->marks[marker] += gauge->marked.items[marker] == i ? marks : 0;
         double marking_ns = marks > 0 && phase != PHASE_PADDED
                                 ? fmin(marks * function->padded->marker.cost_ns, ns / 2)
                                 : 0;
-        reading->cpu_ns -= marking_ns;
-        governor_note(governed, phase, ns - marking_ns, marks);
-        governed->samples += phase != PHASE_PADDED ? function->samples : 0;
+        all_marking_ns += marking_ns;
+        /* The padding drops a marker that is in the way of a new door. */
+        entry->is_marked &= function->padded && function->padded->marker.kind;
+        entry->ns.at[ledger->cycles][phase] = (float)(ns - marking_ns);
+        entry->marks.at[ledger->cycles][phase] = (float)marks;
+        if (phase == PHASE_PADDED) {
+            double level = level_shown(function->padded);
+            entry->levels[ledger->cycles] = (float)level;
+            function->counted_ns += level > 0 ? ns / (1 + level * ledger_gain(ledger, entry)) : 0;
+        } else {
+            gauge->governor.functions.items[i].samples += function->samples;
+        }
         function->samples = 0;
     }
-    epoch->cycle_count += phase == PHASE_PLAIN;
+    ledger->ns.at[ledger->cycles][phase] = (float)(cpu_ns - all_marking_ns);
+    ledger->unpadded.at[ledger->cycles][phase] = (float)gauge->unpadded_samples;
+    if (phase == PHASE_PLAIN)
+        governor_end_cycle(&gauge->governor);
     double newcomers = cpu_ns > 0 ? gauge->newcomer_samples * sample_ns / cpu_ns : 0;
     gauge->unpadded_samples = gauge->newcomer_samples = 0;
     return newcomers;
@@ -95,7 +110,7 @@ double gauge_end_phase(struct gauge *gauge, enum phase phase, double cpu_ns, dou
 
 struct candidate {
     size_t function;
-    double share; /* of the epoch's time */
+    double share; /* of the time, lately */
     struct marker_choice choice;
 };
 
@@ -109,23 +124,18 @@ static int compare_candidates(const void *left, const void *right)
 
 static void find_candidates(const struct gauge *gauge, candidate_list *candidates)
 {
-    double all_ns = 0;
     for (size_t i = 0; i < gauge->functions.len; i++) {
         const struct padded *padded = gauge->functions.items[i].padded;
-        const double *ns = gauge->governor.functions.items[i].time_ns;
-        double own_ns = ns[PHASE_PADDED] + ns[PHASE_WARMING] + ns[PHASE_PLAIN];
-        all_ns += own_ns;
-        if (padded && padded->first_counter && !padded->is_refused && ns[PHASE_PADDED] > 0)
-            VEC_PUSH(candidates, (struct candidate){ i, .share = own_ns });
+        double share = gauge->governor.ledger.functions.items[i].share;
+        if (padded && padded->first_counter && !padded->is_refused &&
+            gauge->functions.items[i].counted_ns > 0)
+            VEC_PUSH(candidates, (struct candidate){ i, .share = share });
     }
-    VEC_EACH(candidate, candidates)
-        candidate->share /= all_ns;
     VEC_SORT(candidates, compare_candidates);
-    candidates->len = MIN(candidates->len, UNPADDED_MARKER);
+    candidates->len = MIN(candidates->len, MAX_MARKERS);
 }
 
-/* The counts of a function that has not been a candidate for a while are of a longer time, so its
- * marker is at first chosen with too much care. */
+/* By the counts of a long time, so that the stages of a function do not take its marker in turn. */
 static void weigh(struct gauge *gauge, struct candidate *candidate)
 {
     struct gauged *gauged = &gauge->functions.items[candidate->function];
@@ -138,39 +148,40 @@ static void weigh(struct gauge *gauge, struct candidate *candidate)
     padding_read_counters(gauge->padding, gauged->padded->first_counter, steps, counts);
     while (gauged->counts_then.len < steps)
         VEC_PUSH(&gauged->counts_then, 0);
+    double native_ns = gauged->counted_ns;
+    bool starts_afresh = native_ns > COUNTS_MEMORY_NS;
     for (size_t i = 0; i < steps; i++) {
-        counts[i] -= gauged->counts_then.items[i];
-        gauged->counts_then.items[i] += counts[i];
+        counts[i] -= MIN(counts[i], gauged->counts_then.items[i]);
+        gauged->counts_then.items[i] += starts_afresh ? counts[i] : 0;
     }
-    double native_ns = gauge->governor.padded_native_ns;
-    double counted =
-        fmin(gauge->governor.functions.items[candidate->function].level / LEAST_LEVEL, 1);
-    candidate->choice = marker_choose(
-        function, gauged->padded->marker, counts, native_ns * candidate->share * counted,
-        8 + (uint64_t)(native_ns * candidate->share * counted / 1e6 * LEAST_MARKS_PER_MS));
+    gauged->counted_ns = starts_afresh ? 0 : native_ns;
+    candidate->choice = marker_choose(function, gauged->padded->marker, counts, native_ns,
+                                      8 + (uint64_t)(native_ns / 1e6 * LEAST_MARKS_PER_MS));
 }
 
 /* When there are too many, that of the function which has mattered least goes. */
 static void set_marker(struct gauge *gauge, size_t index, struct marker marker)
 {
     struct gauged *function = &gauge->functions.items[index];
-    const struct governed *governed = gauge->governor.functions.items;
+    struct ledger *ledger = &gauge->governor.ledger;
+    struct ledger_entry *entries = ledger->functions.items;
     if (function->padded->marker.kind == marker.kind &&
         function->padded->marker.leader == marker.leader)
         return;
     size_t *slot = NULL, *least = gauge->marked.items;
     VEC_EACH(marked, &gauge->marked) {
         slot = *marked == index ? marked : slot;
-        least = governed[*marked].share < governed[*least].share ? marked : least;
+        least = entries[*marked].share < entries[*least].share ? marked : least;
     }
-    if (!slot && gauge->marked.len < UNPADDED_MARKER) {
+    if (!slot && gauge->marked.len < MAX_MARKERS) {
         VEC_PUSH(&gauge->marked, index);
     } else if (!slot) {
         gauge->functions.items[*least].padded->marker = (struct marker){ 0 };
+        ledger_change_marker(ledger, &entries[*least], false);
         *least = index;
     }
     function->padded->marker = marker;
-    gauge->governor.functions.items[index].pace = (struct pace_record){ 0 };
+    ledger_change_marker(ledger, &entries[index], marker.kind);
     take_marks(gauge, function);
 }
 
@@ -214,7 +225,6 @@ void gauge_replan(struct gauge *gauge, double actual_ns)
 {
     AUTO_VEC candidate_list candidates = { 0 };
     find_candidates(gauge, &candidates);
-    governor_end_epoch(&gauge->governor);
     if (candidates.len)
         choose_markers(gauge, &candidates);
     admit(gauge);

@@ -13,7 +13,8 @@ struct gauged {
     uint64_t all_samples;
     uint64_t marks_then;
     double resting;            /* the part of a padded phase that it is owed without padding */
-    VEC(uint64_t) counts_then; /* by step, when markers were last chosen */
+    VEC(uint64_t) counts_then; /* by step: those that are too old to choose a marker by */
+    double counted_ns;         /* the native time of the others */
 };
 
 struct gauge {
@@ -21,7 +22,7 @@ struct gauge {
     struct governor governor;
     VEC(struct gauged) functions;
     struct map by_site;                          /* 1 + index */
-    VEC(size_t) marked;                          /* functions, by the number of their marker */
+    VEC(size_t) marked;                          /* functions */
     uint32_t unpadded_samples, newcomer_samples; /* in this phase */
 };
 

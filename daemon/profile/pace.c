@@ -2,102 +2,111 @@
 
 #include <math.h>
 
-/* What is assumed of how a marker's rate varies from phase to phase, until there are a few. */
-#define CYCLE_DOUBT 0.1
-#define FUNCTION_DOUBT 0.15
-#define SAMPLING_NS 1e5 /* the least variance of a function's time, for each nanosecond of it */
-#define LEAST_REACH 0.4
-#define FADING 0.9
+/* What is assumed of how a marker's rate varies from cycle to cycle, until there are a few. */
+#define CYCLE_DOUBT 0.2
+#define TAIL 0.25 /* of a squared surprise: what it adds to the doubt about the expectation */
 
-double pace_phase_ns(const struct epoch *epoch, enum phase phase)
+static const struct guess unknown = { 1, INFINITY, 0 };
+
+double pace_sum(const struct series *series, struct cycles cycles, enum phase phase)
 {
     double sum = 0;
-    for (size_t i = 0; i < epoch->cycle_count; i++)
-        sum += epoch->cycles[i][phase].cpu_ns;
+    for (size_t i = cycles.first; i < cycles.end; i++)
+        sum += series->at[i][phase];
     return sum;
 }
 
-/* How much slower `phase` was than the plain ones. */
-static struct slowness read_marker(const struct epoch *epoch, enum phase phase, size_t marker)
+double pace_unpadded(const struct series *series, struct cycles cycles)
 {
-    const enum phase sides[] = { PHASE_PLAIN, phase };
-    double marks[2] = { 0 }, ns[2], count = (double)epoch->cycle_count;
-    for (size_t side = 0; side < 2; side++) {
-        ns[side] = pace_phase_ns(epoch, sides[side]);
-        for (size_t i = 0; i < epoch->cycle_count; i++)
-            marks[side] += epoch->cycles[i][sides[side]].marks[marker];
-        if (marks[side] < 1 || ns[side] <= 0)
-            return (struct slowness){ 0, INFINITY };
+    return pace_sum(series, cycles, PHASE_WARMING) + pace_sum(series, cycles, PHASE_PLAIN);
+}
+
+static double variance_of(double scatter, double cycles)
+{
+    return scatter * cycles / fmax(cycles - 1, 1) + pow(CYCLE_DOUBT / cycles, 2);
+}
+
+struct guess pace_project(const struct series *ns, const struct series *marks, struct cycles cycles)
+{
+    double all_ns = pace_unpadded(ns, cycles), all_marks = pace_unpadded(marks, cycles);
+    double padded_marks = pace_sum(marks, cycles, PHASE_PADDED), scatter = 0, squares = 0;
+    if (all_ns <= 0 || all_marks < 1 || padded_marks < 1)
+        return unknown;
+    double last_misfit = 0;
+    for (size_t i = cycles.first; i < cycles.end; i++) {
+        struct cycles one = { i, i + 1 };
+        double part = pace_unpadded(ns, one) / all_ns;
+        double misfit = pace_unpadded(marks, one) / all_marks - part;
+        /* A slow drift does no harm, since padded phases lie between the others. */
+        scatter += pow(misfit - last_misfit, 2) / 2;
+        last_misfit = misfit;
+        squares += part * part;
+    }
+    /* The padded phases are as uneven as the others, for the work that they did. */
+    return (struct guess){ padded_marks * all_ns / all_marks,
+                           (variance_of(scatter, 1 / squares) + 1 / all_marks) *
+                               (1 + all_marks / padded_marks),
+                           1 / squares };
+}
+
+struct guess pace_of_warming(const struct series *ns, const struct series *marks,
+                             struct cycles cycles)
+{
+    double all_ns[PHASES], all_marks[PHASES], scatter = 0, squares = 0;
+    for (enum phase phase = PHASE_WARMING; phase < PHASES; phase++) {
+        all_ns[phase] = pace_sum(ns, cycles, phase);
+        all_marks[phase] = pace_sum(marks, cycles, phase);
+        if (all_ns[phase] <= 0 || all_marks[phase] < 1)
+            return unknown;
     }
     /* What moves both phases of a cycle alike does no harm. */
-    double scatter = 0;
-    for (size_t i = 0; i < epoch->cycle_count; i++) {
-        double excess[2];
-        for (size_t side = 0; side < 2; side++) {
-            const struct phase_reading *reading = &epoch->cycles[i][sides[side]];
-            excess[side] = reading->marks[marker] / marks[side] - reading->cpu_ns / ns[side];
-        }
-        scatter += pow(excess[0] - excess[1], 2);
+    for (size_t i = cycles.first; i < cycles.end; i++) {
+        double excess[PHASES];
+        for (enum phase phase = PHASE_WARMING; phase < PHASES; phase++)
+            excess[phase] =
+                marks->at[i][phase] / all_marks[phase] - ns->at[i][phase] / all_ns[phase];
+        scatter += pow(excess[PHASE_WARMING] - excess[PHASE_PLAIN], 2);
+        squares += pow(ns->at[i][PHASE_PLAIN] / all_ns[PHASE_PLAIN], 2);
     }
-    return (struct slowness){
-        log(marks[0] / ns[0] * ns[1] / marks[1]),
-        scatter * count / fmax(count - 1, 1) + pow(CYCLE_DOUBT / count, 2) + 1 / marks[0] +
-            1 / marks[1],
-    };
+    return (struct guess){ all_ns[PHASE_WARMING] / all_marks[PHASE_WARMING] *
+                               all_marks[PHASE_PLAIN] / all_ns[PHASE_PLAIN],
+                           variance_of(scatter, 1 / squares) + 1 / all_marks[PHASE_WARMING] +
+                               1 / all_marks[PHASE_PLAIN],
+                           1 / squares };
+}
+
+void pace_vote(struct poll *poll, struct guess guess)
+{
+    if (!isfinite(guess.variance) || guess.value <= 0)
+        return;
+    double weight = 1 / guess.variance;
+    poll->weights += weight;
+    poll->logs += weight * log(guess.value);
+    poll->squares += weight * pow(log(guess.value), 2);
+    poll->cycles += weight * guess.cycles;
+    poll->most_weight = fmax(poll->most_weight, weight);
 }
 
 /* Markers err together, so several are held to be no surer than the best, and less sure where they
  * disagree. */
-struct slowness pace_of_epoch(const struct epoch *epoch, enum phase phase)
+struct guess pace_outcome(const struct poll *poll)
 {
-    double sum = 0, squares = 0, weights = 0, least = INFINITY;
-    for (size_t i = 0; i < PACE_MARKERS; i++) {
-        struct slowness one = read_marker(epoch, phase, i);
-        sum += one.mean / one.variance;
-        squares += one.mean * one.mean / one.variance;
-        weights += 1 / one.variance;
-        least = fmin(least, one.variance);
-    }
-    if (weights <= 0)
-        return (struct slowness){ 0, INFINITY };
-    double mean = sum / weights;
-    return (struct slowness){ mean, least + (squares / weights - mean * mean) / 2 };
+    if (poll->weights <= 0)
+        return unknown;
+    double mean = poll->logs / poll->weights;
+    double spread = fmax(poll->squares / poll->weights - mean * mean, 0);
+    return (struct guess){ exp(mean), 1 / poll->most_weight + spread / 2,
+                           poll->cycles / poll->weights };
 }
 
-struct slowness pace_temper(struct slowness expected, struct slowness seen)
+struct guess pace_weigh(struct guess expected, struct guess seen)
 {
-    double reach = fmax(2 * sqrt(expected.variance), LEAST_REACH);
-    double mean =
-        fmax(fmin(seen.mean, expected.mean + reach), fmax(expected.mean - reach, -LEAST_REACH / 2));
-    return (struct slowness){ mean, seen.variance + pow(seen.mean - mean, 2) };
-}
-
-struct slowness pace_combine(struct slowness expected, struct slowness seen)
-{
-    double trust = expected.variance / (expected.variance + seen.variance);
-    return (struct slowness){ expected.mean + trust * (seen.mean - expected.mean),
-                              expected.variance * (1 - trust) };
-}
-
-void pace_note_plain(struct pace_record *pace, double ns, double marks)
-{
-    if (ns > 0 || marks > 0)
-        *pace = (struct pace_record){ pace->ns * FADING + ns, pace->marks * FADING + marks,
-                                      pace->ns_ns * FADING + ns * ns,
-                                      pace->ns_marks * FADING + ns * marks,
-                                      pace->marks_marks * FADING + marks * marks };
-}
-
-struct slowness pace_compare(const struct pace_record *pace, double ns, double marks)
-{
-    if (pace->ns <= 0 || pace->marks < 1 || ns <= 0 || marks < 1)
-        return (struct slowness){ 0, INFINITY };
-    double each_ns = pace->ns / pace->marks, native_ns = marks * each_ns;
-    double misfit =
-        pace->ns_ns - 2 * each_ns * pace->ns_marks + pow(each_ns, 2) * pace->marks_marks;
-    double phase_ns = pace->ns_ns / pace->ns;
-    double spread_ns =
-        (fmax(misfit, 0) + pow(FUNCTION_DOUBT * phase_ns, 2)) / pace->ns + SAMPLING_NS;
-    return (struct slowness){ log(ns / native_ns),
-                              spread_ns * (1 / pace->ns + 1 / fmin(native_ns, ns)) };
+    if (!isfinite(seen.variance) || seen.value <= 0 || expected.value <= 0 ||
+        expected.variance <= 0)
+        return expected;
+    double surprise = pow(log(seen.value / expected.value), 2);
+    double doubt = expected.variance + fmax(surprise - 4 * seen.variance, 0) * TAIL;
+    double trust = doubt / (doubt + seen.variance + surprise / pow(seen.cycles, 2));
+    return (struct guess){ expected.value * pow(seen.value / expected.value, trust),
+                           doubt * (1 - trust), fmax(expected.cycles, seen.cycles) };
 }

@@ -1,45 +1,48 @@
-/* How long the padded part of a run would have taken unpadded, from how fast markers went up with
- * and without the padding. It makes no system calls. */
+/* What a counter tells of time. Where it went up beside a known time without padding, its counts
+ * with padding say how long that work would have taken. It makes no system calls. */
 #pragma once
 
 #include <stddef.h>
 
-#define PACE_MARKERS 25
-#define PACE_MAX_CYCLES 4
+#define PACE_CYCLES 32
 
 /* Once the padding is out, the branch predictor and the caches need some milliseconds to recover.
  * Only then does the program run at its own speed. One of each phase is a cycle. */
 enum phase { PHASE_PADDED, PHASE_WARMING, PHASE_PLAIN, PHASES };
 
-/* The logarithm of a slowdown. Where nothing is known, the variance is infinite. */
-struct slowness {
-    double mean, variance;
+/* Times or counts, for each phase of each cycle. */
+struct series {
+    float at[PACE_CYCLES][PHASES];
 };
 
-/* Cycles with the same padding and markers. All zero is empty. */
-struct epoch {
-    struct phase_reading {
-        double cpu_ns; /* without what measuring added */
-        double marks[PACE_MARKERS];
-    } cycles[PACE_MAX_CYCLES][PHASES];
-    size_t cycle_count;
+struct cycles {
+    size_t first, end;
 };
 
-/* One function's own time against its own marker, in recent plain phases. That holds whatever else
- * the program was doing at the time. All zero is nothing. */
-struct pace_record {
-    double ns, marks, ns_ns, ns_marks, marks_marks; /* fading sums, and those of products */
+/* The variance is relative, and infinite where nothing is known. */
+struct guess {
+    double value, variance;
+    double cycles; /* that it rests on, counting short ones for less */
 };
 
-double pace_phase_ns(const struct epoch *epoch, enum phase phase);
-/* Of the whole program in `phase`. It takes the program to do much the same in every phase. */
-struct slowness pace_of_epoch(const struct epoch *epoch, enum phase phase);
+/* Several guesses at one thing. All zero is none. */
+struct poll {
+    double weights, logs, squares, most_weight, cycles;
+};
 
-void pace_note_plain(struct pace_record *pace, double ns, double marks);
-/* Of a function that took `ns` for `marks`. */
-struct slowness pace_compare(const struct pace_record *pace, double ns, double marks);
+double pace_sum(const struct series *series, struct cycles cycles, enum phase phase);
+/* Of the warming and plain phases. */
+double pace_unpadded(const struct series *series, struct cycles cycles);
 
-/* A marker that is far from what was expected has more likely stopped keeping step with the work.
- * Brings `seen` nearer and makes it less sure. */
-struct slowness pace_temper(struct slowness expected, struct slowness seen);
-struct slowness pace_combine(struct slowness expected, struct slowness seen);
+/* What `ns` would have come to in the padded phases, had it kept step with `marks` as it did in the
+ * others. The less evenly it did so, the greater the variance. */
+struct guess pace_project(const struct series *ns, const struct series *marks,
+                          struct cycles cycles);
+/* The time for a mark in the warming phases, over that in the plain ones. */
+struct guess pace_of_warming(const struct series *ns, const struct series *marks,
+                             struct cycles cycles);
+
+void pace_vote(struct poll *poll, struct guess guess);
+struct guess pace_outcome(const struct poll *poll);
+/* Evidence that is far from what was expected is believed only as its cycles add up. */
+struct guess pace_weigh(struct guess expected, struct guess seen);

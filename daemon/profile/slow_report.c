@@ -20,6 +20,7 @@ static void add_to(struct slow_row *row, const struct slowed_function *function)
 {
     row->native_ns += function->native_ns;
     row->actual_ns += function->actual_ns;
+    row->native_variance += function->native_variance;
     row->samples += function->samples;
     row->is_refused |= function->is_refused;
     if (row->name)
@@ -101,11 +102,9 @@ static struct reached reached_by(const struct slowing_result *result, const stru
     if (!result->is_measured || row->samples < LEAST_SAMPLES)
         return (struct reached){ NAN, NAN };
     double factor = row->actual_ns / row->native_ns;
-    double by_sampling = fmax(1 - row->native_ns / result->native_ns, 0) / row->samples;
-    return (struct reached){
-        factor, DEVIATIONS * factor *
-                    sqrt(by_sampling + pow(result->native_error_ns / result->native_ns, 2))
-    };
+    double own = sqrt(row->native_variance) / row->native_ns;
+    return (struct reached){ factor, DEVIATIONS * factor *
+                                         hypot(own, result->native_error_ns / result->native_ns) };
 }
 
 static struct reached reached_in_all(const struct slow_report *report)

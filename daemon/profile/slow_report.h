@@ -7,7 +7,7 @@
 /* A function, with its clones and cold parts. */
 struct slow_row {
     char *name;
-    double native_ns, actual_ns, samples;
+    double native_ns, native_variance, actual_ns, samples;
     bool is_refused, is_missing;
     VEC(const struct slowed_function *) parts;
 };

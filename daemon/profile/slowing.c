@@ -15,7 +15,7 @@
 #define ENOUGH_OF_A_PHASE 0.6
 #define MANY_NEWCOMERS 0.25
 #define INSTRUCTION_NS 0.15 /* a first guess, on the low side */
-#define LEAST_MEASURED_NS 1.5e7
+#define LEAST_MEASURED_NS 2.5e7
 
 struct slowing {
     const struct slowing_order *order;
@@ -96,7 +96,7 @@ static void replan_if_due(struct slowing *slowing, double actual_ns)
     slowing->newcomers = 0;
     if (slowing->order->on_progress)
         slowing->order->on_progress(slowing->order->context,
-                                    actual_ns / (gauge->governor.native_ns + 1));
+                                    actual_ns / (gauge->governor.ledger.total.native_ns + 1));
 }
 
 /* So that a program with a rhythm of its own does not fall into step. */
@@ -237,24 +237,27 @@ static void sum_up(struct slowing *slowing, struct slowing_result *result)
     struct governor *governor = &slowing->gauge.governor;
     uint64_t cpu_ns = MAX(cpu_meter_read(&slowing->meter, NULL), slowing->cpu_then_ns);
     end_phase(slowing, cpu_ns);
-    governor->epoch.cycle_count += slowing->phase != PHASE_PLAIN;
-    governor_end_epoch(governor);
+    if (slowing->phase != PHASE_PLAIN)
+        governor_end_cycle(governor);
+    const struct ledger *ledger = &governor->ledger;
     *result = (struct slowing_result){
-        .native_ns = governor->native_ns,
-        .native_error_ns = sqrt(governor->native_variance + pow(governor->native_bias_ns, 2)),
+        .native_ns = ledger->total.native_ns,
+        .native_error_ns = hypot(sqrt(ledger->total.variance), ledger->bias_ns),
         .actual_ns = (double)cpu_ns + own_cpu_ns(slowing),
         .padded_share = slowing->padded_ns / ((double)cpu_ns + 1),
-        .is_measured = governor->measured_ns >= LEAST_MEASURED_NS,
+        .is_measured = ledger->is_measured && ledger->total.native_ns >= LEAST_MEASURED_NS,
         .has_fine_samples = has_fine_samples(slowing),
     };
     for (size_t i = 0; i < governor->functions.len; i++) {
         const struct governed *governed = &governor->functions.items[i];
+        struct account total = ledger->functions.items[i].total;
         const struct gauged *gauged = &slowing->gauge.functions.items[i];
         struct slowed_function *slowed =
             VEC_PUSH(&result->functions,
-                     (struct slowed_function){
-                         gauged->site, governed->factor, governed->native_ns, governed->actual_ns,
-                         governed->samples, .level = governor_steady_level(governor, governed) });
+                     (struct slowed_function){ gauged->site, governed->factor, total.native_ns,
+                                               total.actual_ns, governed->samples,
+                                               .native_variance = total.variance,
+                                               .level = governor_steady_level(governor, i) });
         if (gauged->padded) {
             slowed->is_refused = gauged->padded->is_refused;
             slowed->size = gauged->padded->size;
@@ -277,9 +280,9 @@ bool slowing_run(const struct slowing_order *order, struct runner_order run,
     struct slowing slowing = {
         .order = order,
         .gauge = { .padding = padding_new(order->style),
-                   .governor = { .factor = is_whole ? order->factor : 0,
-                                 .first_gain = order->calibration->filler_ns[order->style.filler] /
-                                               INSTRUCTION_NS } },
+                   .governor = governor_new(is_whole ? order->factor : 0,
+                                            order->calibration->filler_ns[order->style.filler] /
+                                                INSTRUCTION_NS) },
         .own_cpu_then_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID),
         .phase = PHASE_PLAIN,
         .wanted_ns = FIRST_PHASE_NS,

@@ -12,8 +12,9 @@ struct slowed_function {
     double factor; /* that was asked for */
     /* Its own processor time: what it would have needed, and what it took. */
     double native_ns, actual_ns;
-    double samples; /* behind `native_ns`, whose relative error is one over their root */
-    double level;   /* for padding_add(), to reach the factor all the time */
+    double samples;         /* behind `native_ns`, whose relative error is one over their root */
+    double native_variance; /* of `native_ns`, from estimating that of the padded phases */
+    double level;           /* for padding_add(), to reach the factor all the time */
     bool is_refused;
     uint64_t size;
     extent_list copies; /* see struct padded */
