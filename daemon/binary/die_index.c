@@ -35,6 +35,7 @@ struct die_index {
     range_list call_ranges;
     struct map call_roots; /* a function's entry, by its address in memory, to 1 + an index */
     struct map names;      /* a declaration's, in the same way, to its name */
+    struct map outermost;  /* those of functions that lie directly in a unit */
 };
 
 static void add_ranges(range_list *list, Dwarf_Die *die, size_t owner)
@@ -108,6 +109,7 @@ void die_index_close(struct die_index *index)
     MAP_EACH(name, &index->names)
         free((char *)(uintptr_t)name->value);
     map_free(&index->names);
+    map_free(&index->outermost);
     dwarf_end(index->dwarf);
     free(index);
 }
@@ -145,6 +147,8 @@ static void index_children(struct die_index *index, struct unit *unit, Dwarf_Die
         size_t known_ranges = unit->functions.len;
         if (tag == DW_TAG_subprogram)
             add_ranges(&unit->functions, &child, index->entries.len);
+        if (tag == DW_TAG_subprogram && !depth)
+            *map_slot(&index->outermost, (uintptr_t)child.addr) = true;
         uint64_t address = tag == DW_TAG_variable ? fixed_address(&child) : 0;
         if (address || unit->functions.len > known_ranges)
             VEC_PUSH(&index->entries, child);
@@ -268,7 +272,11 @@ void die_index_inlined(struct die_index *index, Dwarf_Die *function, uint64_t ad
 
 const char *die_index_name(struct die_index *index, Dwarf_Die *die)
 {
-    uint64_t *name = map_slot(&index->names, (uintptr_t)die_declaration(*die).addr);
+    uintptr_t declaration = (uintptr_t)die_declaration(*die).addr;
+    /* Finding the scopes around an entry takes a walk over its unit. */
+    if (map_get(&index->outermost, declaration))
+        return die_string(die, DW_AT_name);
+    uint64_t *name = map_slot(&index->names, declaration);
     if (!*name)
         *name = (uintptr_t)die_qualified_name(die);
     return (const char *)(uintptr_t)*name;
