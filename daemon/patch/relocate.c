@@ -211,6 +211,12 @@ void relocate_load_destination(struct cache *cache, const struct insn *insn)
     cache_emit(cache, modrm + 1, insn->length - insn->modrm_offset - 1U);
 }
 
+void relocate_push(struct cache *cache, uint64_t value)
+{
+    CACHE_EMIT(cache, 0xff, RIP_RELATIVE(6));
+    cache_emit_displacement(cache, emit_cold_word(cache, value), 0);
+}
+
 static void emit_return_address(const struct relocator *relocator, const struct insn *insn)
 {
     struct cache *cache = relocator->cache;
@@ -218,8 +224,7 @@ static void emit_return_address(const struct relocator *relocator, const struct 
      * predicted returns in step: only this return is mispredicted, not all that follow. */
     if (!cache->shared)
         CACHE_EMIT(cache, 0xe8, 1, 0, 0, 0, 0xcc, REX_W, 0x8d, 0x64, 0x24, 8);
-    CACHE_EMIT(cache, 0xff, RIP_RELATIVE(6)); /* push */
-    cache_emit_displacement(cache, emit_cold_word(cache, insn_end(insn)), 0);
+    relocate_push(cache, insn_end(insn));
     if (relocator->notes_calls)
         emit_store32(cache, SLOT(caller), (uint32_t)insn->address);
 }

@@ -21,6 +21,7 @@ struct relocator {
 void relocate(const struct relocator *relocator, const struct insn *insns, size_t count,
               uint32_t site);
 /* Goes on at an original address. */
+void relocate_push(struct cache *cache, uint64_t value);
 void relocate_jump(const struct relocator *relocator, remote_addr target);
 
 /* Move a register to and from a slot, such as RF_SLOT_RCX. */

@@ -91,6 +91,8 @@ static bool needs_flags(const struct routine *routine, size_t index)
     size_t next = index + 1;
     if (insn->flow == FLOW_CALL || insn->flow == FLOW_INDIRECT_CALL) /* by the psABI */
         return false;
+    if (insn->flow == FLOW_RETURN) /* assembly may answer in them */
+        return true;
     if (insn->flow == FLOW_JUMP)
         next = routine_step_at(routine, insn->target);
     else if (insn->reads_flags || insn->sets_flags)

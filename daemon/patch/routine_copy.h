@@ -5,6 +5,9 @@
 #include "daemon/patch/filler.h"
 #include "daemon/patch/routine.h"
 
+/* Of a function that is worth offering as a callee. */
+#define ROUTINE_COPY_SMALL_BYTES 128
+
 struct padding_level {
     struct padding_style style;
     double per_instruction;
@@ -16,6 +19,9 @@ struct copy_order {
     bool counts_only_first; /* of the blocks; otherwise all that have a counter */
     /* Where a jump or call out of the routine should go instead, or 0. May be NULL. */
     remote_addr (*shortcut)(void *context, remote_addr target);
+    /* The routine that begins at `target`, if a call of it may run from a further copy inside this
+     * one, with the same counters. May be NULL, and may give NULL. */
+    const struct routine *(*callee)(void *context, remote_addr target);
     void *context;
 };
 

@@ -131,6 +131,8 @@ static void add(const struct sums *sums, enum profile_tally_kind kind, remote_ad
 static void add_transfer(const struct sums *sums, const struct routine *routine, size_t index,
                          remote_addr to, uint64_t count)
 {
+    if (!count)
+        return;
     const struct insn *insn = &routine->steps.items[index].insn;
     remote_addr beyond_stub = to ? map_get(&sums->plan->stub_targets, to) : 0;
     const struct rewritten *target = rewriter_find(sums->program, to);
@@ -178,8 +180,10 @@ static void sum_jumps(struct sums *sums)
         const struct routine *routine = &(*function)->routine;
         for (size_t i = 0; (*function)->active && i < routine->steps.len; i++) {
             const struct insn *insn = &routine->steps.items[i].insn;
-            if (insn_is_direct_branch(insn) && insn->target)
-                *map_slot(&sums->jumps_to, insn->target) += times_taken(sums, routine, i);
+            uint64_t taken =
+                insn_is_direct_branch(insn) && insn->target ? times_taken(sums, routine, i) : 0;
+            if (taken)
+                *map_slot(&sums->jumps_to, insn->target) += taken;
         }
     }
 }

@@ -3,11 +3,15 @@
 #include "daemon/patch/outline.h"
 #include "daemon/profile/count_sums.h"
 
-/* A call that stays in place, and could go straight to its callee's copy once there is one. */
+#define MAX_CALLEE_DEPTH 2
+#define LINE_SIZE 64
+
+/* A call or a jump that could go straight to a function's copy once there is one. */
 struct waiting_call {
     struct rewritten *caller;
-    size_t step;
-    uint32_t next; /* 1 + the index of another call to the same place, or 0 */
+    size_t step;       /* of a call that stays in place */
+    remote_addr where; /* or else: the displacement in the caller's copy */
+    uint32_t next;     /* 1 + the index of another call to the same place, or 0 */
 };
 
 struct stub {
@@ -52,21 +56,36 @@ static bool is_linkage_table(const struct loaded *loaded, struct extent bounds)
     return insn.flow == FLOW_INDIRECT_JUMP && insn_end(&insn) < bounds.end;
 }
 
+static remote_addr past_padding(const struct loaded *loaded, remote_addr at)
+{
+    size_t len = 0;
+    const uint8_t *code = outline_code_at(loaded->module->image, at - loaded->bias, &len);
+    struct insn insn;
+    size_t done = 0;
+    while (done < len && decode_outline(code + done, len - done, at + done, &insn) &&
+           insn.is_padding)
+        done += insn.length;
+    return at + done;
+}
+
 static void arm(struct counting *counting, struct counted_program *counted,
                 const struct loaded *loaded)
 {
     struct live_code *code = counted->program->code;
     struct extent bounds;
-    for (remote_addr at = loaded->start; at < loaded->end; at++) {
-        if (!rewriter_bounds(&counting->rewriter, loaded, at, &bounds))
+    for (remote_addr at = loaded->start, done = at; at < loaded->end;) {
+        if (!rewriter_bounds(&counting->rewriter, loaded, at, &bounds)) {
+            at++;
             continue;
-        if (bounds.start == at && !is_linkage_table(loaded, bounds) &&
-            !routine_is_sigreturn(loaded, at)) {
-            *map_slot(&counted->armed, at) = bounds.end;
-            code_pages_write(patcher_pages(code->patcher), loaded, at, &(uint8_t){ RF_TRAP_BYTE },
-                             1);
         }
-        at = bounds.end - 1;
+        if (bounds.start >= done && !is_linkage_table(loaded, bounds) &&
+            !routine_is_sigreturn(loaded, bounds.start)) {
+            *map_slot(&counted->armed, bounds.start) = bounds.end;
+            code_pages_write(patcher_pages(code->patcher), loaded, bounds.start,
+                             &(uint8_t){ RF_TRAP_BYTE }, 1);
+        }
+        done = bounds.end;
+        at = past_padding(loaded, done);
     }
 }
 
@@ -115,7 +134,9 @@ static void gather(struct counting *counting, struct counted_program *counted,
     for (size_t i = 0; i < targets.len; i++) {
         remote_addr target = targets.items[i];
         struct extent bounds;
-        if (routine_covers(routine, target) || !target || map_get(&counted->armed, target) ||
+        const struct rewritten *known = rewriter_find(counted->program, target);
+        if (routine_covers(routine, target) || !target || (known && known->active) ||
+            map_get(&counted->armed, target) ||
             !rewriter_bounds(&counting->rewriter, &annex->loaded, target, &bounds))
             continue;
         struct rewritten *other =
@@ -128,12 +149,47 @@ static void gather(struct counting *counting, struct counted_program *counted,
     }
 }
 
-static remote_addr place_of(void *context, remote_addr target)
+static remote_addr place_of(const struct program *program, remote_addr target)
 {
-    const struct rewritten *function = rewriter_find(context, target);
+    const struct rewritten *function = rewriter_find(program, target);
     return function && function->active
                ? routine_copy_place(&function->copy, routine_step_at(&function->routine, target))
                : 0;
+}
+
+static void wait_for(struct counted_program *counted, remote_addr target, struct waiting_call call)
+{
+    uint64_t *first = map_slot(&counted->calls_to, target);
+    call.next = (uint32_t)*first;
+    VEC_PUSH(&counted->calls, call);
+    *first = counted->calls.len;
+}
+
+struct copying {
+    struct counted_program *counted;
+    struct rewritten *function;
+};
+
+static remote_addr shortcut_to(void *context, remote_addr target)
+{
+    const struct copying *copying = context;
+    remote_addr where = cache_here(&copying->function->annex->cache);
+    /* Other threads see a store within one cache line whole. */
+    if (map_get(&copying->counted->armed, target) &&
+        where % LINE_SIZE <= LINE_SIZE - sizeof(int32_t))
+        wait_for(copying->counted, target,
+                 (struct waiting_call){ copying->function, .where = where });
+    return place_of(copying->counted->program, target);
+}
+
+static const struct routine *callee_at(void *context, remote_addr target)
+{
+    const struct copying *copying = context;
+    const struct rewritten *callee = rewriter_find(copying->counted->program, target);
+    return callee && callee->active && callee->routine.start == target &&
+                   callee->annex == copying->function->annex
+               ? &callee->routine
+               : NULL;
 }
 
 static void note_stub(struct counted_program *counted, const struct loaded *loaded,
@@ -161,20 +217,31 @@ static void link_calls(struct counted_program *counted, struct rewritten *functi
         if (!step->stays || !doors_can_aim(step))
             continue;
         const struct rewritten *callee = rewriter_find(program, target);
-        if (callee && callee->active && callee->routine.start == target) {
+        if (callee && callee->active && callee->routine.start == target)
             doors_aim(function->text, routine, i, place_of(program, target));
-        } else {
-            uint64_t *first = map_slot(&counted->calls_to, target);
-            VEC_PUSH(&counted->calls, (struct waiting_call){ function, i, (uint32_t)*first });
-            *first = counted->calls.len;
-        }
+        else
+            wait_for(counted, target, (struct waiting_call){ function, .step = i });
     }
     for (uint64_t i = map_get(&counted->calls_to, routine->start); i;
          i = counted->calls.items[i - 1].next) {
         const struct waiting_call *call = &counted->calls.items[i - 1];
+        if (call->where)
+            continue;
         doors_aim(call->caller->text, &call->caller->routine, call->step,
                   routine_copy_place(&function->copy, 0));
         rewriter_touch(program, call->caller);
+    }
+}
+
+/* Only once its doors are in place, since its calls return through them. */
+static void link_jumps(const struct counted_program *counted, const struct rewritten *function)
+{
+    for (uint64_t i = map_get(&counted->calls_to, function->routine.start); function->active && i;
+         i = counted->calls.items[i - 1].next) {
+        const struct waiting_call *jump = &counted->calls.items[i - 1];
+        if (jump->where && jump->caller->annex == function->annex)
+            cache_relink(&function->annex->cache, jump->where,
+                         routine_copy_place(&function->copy, 0));
     }
 }
 
@@ -184,8 +251,9 @@ static void relocate_function(struct counting *counting, struct counted_program 
     struct program *program = counted->program;
     struct routine *routine = &function->routine;
     struct copy_order order = { .end = routine->steps.len,
-                                .shortcut = place_of,
-                                .context = program };
+                                .shortcut = shortcut_to,
+                                .callee = callee_at,
+                                .context = &(struct copying){ counted, function } };
     doors_plan(&function->doors, routine);
     VEC_EACH(step, &routine->steps)
         step->is_shortcut = insn_is_direct_branch(&step->insn) && !step->stays &&
@@ -198,6 +266,38 @@ static void relocate_function(struct counting *counting, struct counted_program 
     } else {
         rewriter_erase(program, function);
         counting->summary->functions_skipped++;
+    }
+}
+
+static bool holds_c_library(const struct annex *annex)
+{
+    const struct image *image = annex->loaded.module->image;
+    return image_is_runtime(image) || image_is_static_program(image);
+}
+
+/* Relocates a function with what it jumps into, and appends them to `done`. Small callees come
+ * first, so that they can be copied into it. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static void relocate_group(struct counting *counting, struct counted_program *counted,
+                           struct annex *annex, remote_addr start, int depth, rewritten_list *done)
+{
+    AUTO_VEC rewritten_list group = { 0 };
+    struct rewritten *first = disarm(counting, counted, annex, start);
+    if (!first)
+        return;
+    VEC_PUSH(&group, first);
+    for (size_t i = 0; i < group.len; i++)
+        gather(counting, counted, group.items[i], &group);
+    for (size_t i = 0; depth > 0 && i < first->routine.steps.len; i++) {
+        const struct insn *insn = &first->routine.steps.items[i].insn;
+        remote_addr end = insn->flow == FLOW_CALL ? map_get(&counted->armed, insn->target) : 0;
+        if (end && end - insn->target <= ROUTINE_COPY_SMALL_BYTES &&
+            rewriter_annex_at(counted->program, insn->target) == annex)
+            relocate_group(counting, counted, annex, insn->target, depth - 1, done);
+    }
+    VEC_EACH(function, &group) {
+        relocate_function(counting, counted, *function);
+        VEC_PUSH(done, *function);
     }
 }
 
@@ -234,17 +334,14 @@ static void on_trap(struct counting *counting, struct program *program, struct n
     if (!annex || !map_get(&counted->armed, at) ||
         !process_has_module(notice->process, &annex->loaded))
         return;
-    AUTO_VEC rewritten_list group = { 0 };
-    struct rewritten *first = disarm(counting, counted, annex, at);
-    if (first)
-        VEC_PUSH(&group, first);
-    for (size_t i = 0; i < group.len; i++)
-        gather(counting, counted, group.items[i], &group);
-    VEC_EACH(function, &group)
-        relocate_function(counting, counted, *function);
+    AUTO_VEC rewritten_list done = { 0 };
+    /* In the C library, _exit() must be left to trap. */
+    relocate_group(counting, counted, annex, at, holds_c_library(annex) ? 0 : MAX_CALLEE_DEPTH,
+                   &done);
     rewriter_publish(&counting->rewriter, program, program->threads == 1);
-    const struct image *image = annex->loaded.module->image;
-    if (image_is_runtime(image) || image_is_static_program(image))
+    VEC_EACH(function, &done)
+        link_jumps(counted, *function);
+    if (holds_c_library(annex))
         look_at_stubs(counted, notice->task);
     notice->is_taken = true;
 }

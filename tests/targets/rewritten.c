@@ -150,6 +150,23 @@ SCENARIO(flags_and_red_zone)
     say_ticks(rounds());
 }
 
+/* Returns x + 1, but x if that is even, for then its small callee returns past the addition. */
+long skips_if_even(long x);
+__asm__(".text\n"
+        ".type skip, @function\nskip: .cfi_startproc\n"
+        "test $1, %dil\njnz 1f\naddq $4, (%rsp)\n1: ret\n"
+        ".cfi_endproc\n.size skip, . - skip\n"
+        ".type skips_if_even, @function\nskips_if_even: .cfi_startproc\n"
+        "mov %rdi, %rax\ncall skip\nadd $1, %rax\nadd $0, %rax\nret\n"
+        ".cfi_endproc\n.size skips_if_even, . - skips_if_even\n");
+
+SCENARIO(changed_return_address)
+{
+    for (long i = 0, count = rounds(); i < count; i++, tick())
+        CHECK(skips_if_even(i) == i + i % 2);
+    say_ticks(rounds());
+}
+
 static bool is_in_a_module(const void *address)
 {
     Dl_info info;
