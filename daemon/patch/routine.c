@@ -5,6 +5,8 @@
 #include "daemon/patch/outline.h"
 
 #define FUNCTION_ALIGNMENT 16
+#define USUAL_INSN_LENGTH 4
+#define ABOVE 7 /* the condition of ja */
 #define LOCK_PREFIX 0xf0
 #define MAX_TABLE_ENTRIES 4096
 
@@ -138,6 +140,7 @@ bool routine_decode_bytes(struct routine *routine, const uint8_t *bytes, size_t 
     *routine = (struct routine){ start, start + len, start + len, .bytes = bytes };
     if (!len)
         return false;
+    VEC_RESERVE(&routine->steps, len / USUAL_INSN_LENGTH + 1);
     for (size_t at = 0; at < len;) {
         struct insn *insn = &VEC_PUSH(&routine->steps, (struct routine_step){ 0 })->insn;
         if (!decode(bytes + at, len - at, start + at, insn) || insn->flow == FLOW_UNMOVABLE ||
@@ -194,19 +197,49 @@ static const uint8_t *bytes_at(const struct loaded *loaded, remote_addr address,
     return NULL;
 }
 
+/* The constant that a `cmp` compares with, or SIZE_MAX. */
+static size_t compared_constant(const struct insn *insn)
+{
+    uint8_t opcode = insn->bytes[insn->modrm_offset ? insn->modrm_offset - 1 : 0];
+    bool is_compare = insn->modrm_offset ? (opcode == 0x80 || opcode == 0x81 || opcode == 0x83) &&
+                                               (insn->bytes[insn->modrm_offset] >> 3 & 7) == 7
+                                         : opcode == 0x3c || opcode == 0x3d;
+    size_t constant = 0, size = opcode != 0x81 && opcode != 0x3d ? 1
+                                : insn->bytes[0] == 0x66         ? 2
+                                                                 : 4;
+    if (!is_compare)
+        return SIZE_MAX;
+    memcpy(&constant, insn->bytes + insn->length - size, size);
+    return constant;
+}
+
+/* By the range check just before the step's block. Tables of addresses lie end to end, so nothing
+ * else tells where one stops. */
+static size_t last_entry(const struct routine *routine, size_t index)
+{
+    const struct routine_step *steps = routine->steps.items;
+    size_t leader = routine_leader(routine, index);
+    bool is_checked = leader >= 2 && steps[leader - 1].insn.flow == FLOW_BRANCH &&
+                      steps[leader - 1].insn.condition == ABOVE;
+    return is_checked ? compared_constant(&steps[leader - 2].insn) : SIZE_MAX;
+}
+
 /* Its entries are offsets from the table in position-independent code, and else addresses. */
-static void read_table(const struct loaded *loaded, remote_addr table, bool is_relative,
-                       address_list *targets)
+static void read_table(const struct routine *routine, const struct loaded *loaded,
+                       remote_addr table, bool is_relative, size_t last, address_list *targets)
 {
     size_t size = is_relative ? sizeof(int32_t) : sizeof(uint64_t);
     const uint8_t *entry;
-    for (size_t i = 0; i < MAX_TABLE_ENTRIES && (entry = bytes_at(loaded, table + i * size, size));
+    for (size_t i = 0;
+         i <= MIN(last, MAX_TABLE_ENTRIES) && (entry = bytes_at(loaded, table + i * size, size));
          i++) {
         remote_addr target = 0;
         memcpy(&target, entry, size);
         if (is_relative)
             target = table + (uint64_t)(int32_t)target;
-        if (target < loaded->start || target >= loaded->end)
+        if (target < loaded->start || target >= loaded->end ||
+            (routine_covers(routine, target) &&
+             routine_step_at(routine, target) == ROUTINE_NO_STEP))
             return;
         VEC_PUSH(targets, target);
     }
@@ -221,8 +254,9 @@ void routine_guess_tables(const struct routine *routine, const struct loaded *lo
     for (size_t i = 0; jumps && i < routine->steps.len; i++) {
         const struct insn *insn = &routine->steps.items[i].insn;
         if (insn->is_rip_relative && !insn->is_site)
-            read_table(loaded, insn->target, true, targets);
+            read_table(routine, loaded, insn->target, true, SIZE_MAX, targets);
         else if (insn->is_site && insn->site.base == RF_NO_REGISTER && insn->site.scale == 8)
-            read_table(loaded, (remote_addr)insn->site.displacement, false, targets);
+            read_table(routine, loaded, (remote_addr)insn->site.displacement, false,
+                       last_entry(routine, i), targets);
     }
 }

@@ -34,6 +34,7 @@ struct sums {
     struct profile *profile;
     struct map cuts; /* addresses inside a block that an indirect or distant jump has reached */
     struct map jumps_to;
+    bool lists_unused; /* blocks of the function in hand: not of stripped or runtime code */
 };
 
 static int64_t arrivals_at(const struct sums *sums, const struct routine_step *step)
@@ -157,7 +158,8 @@ static void report_block(const struct sums *sums, const struct rewritten *functi
     const struct insn *insn = &steps[last].insn;
     remote_addr start = steps[first].insn.address, end = insn_end(insn);
     uint64_t count = times_run(sums, routine, first);
-    if (!count && steps[first].insn.is_padding && insn->is_padding)
+    if (!count &&
+        ((steps[first].insn.is_padding && insn->is_padding) || (first && !sums->lists_unused)))
         return;
     profile_add_count(
         sums->profile, PROFILE_BLOCK,
@@ -202,15 +204,21 @@ static void report_pairs(struct sums *sums)
     }
 }
 
-void count_sums_report(const struct count_plan *plan, struct program *program,
-                       struct profile *profile)
+void count_sums_report(const struct count_plan *plan, struct rewriter *rewriter,
+                       struct program *program, struct profile *profile)
 {
     struct sums sums = { .plan = plan, .program = program, .profile = profile };
     add_unseen_arrivals(&sums);
     sum_jumps(&sums);
     report_pairs(&sums);
+    const struct module *module = NULL;
     VEC_EACH(function, &program->functions) {
         const struct routine *routine = &(*function)->routine;
+        if (module != (*function)->annex->loaded.module) {
+            module = (*function)->annex->loaded.module;
+            sums.lists_unused = !image_is_runtime(module->image) &&
+                                source_map_has_symbols(rewriter_source(rewriter, module));
+        }
         for (size_t first = 0, end = 1; (*function)->active && end <= routine->steps.len; end++) {
             if (end == routine->steps.len || begins_block(&sums, &routine->steps.items[end])) {
                 report_block(&sums, *function, first, end - 1);

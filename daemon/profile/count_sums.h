@@ -14,5 +14,5 @@ struct count_plan {
 /* False if there are not enough counters left. */
 bool count_sums_assign(struct count_plan *plan, struct routine *routine);
 /* Once all of the program's threads have ended. */
-void count_sums_report(const struct count_plan *plan, struct program *program,
-                       struct profile *profile);
+void count_sums_report(const struct count_plan *plan, struct rewriter *rewriter,
+                       struct program *program, struct profile *profile);

@@ -366,7 +366,7 @@ static void report(void *context, struct program *program)
     struct counted_program *counted = program->client;
     if (!counted)
         return;
-    count_sums_report(&counted->plan, program, counting->profile);
+    count_sums_report(&counted->plan, &counting->rewriter, program, counting->profile);
     counting->summary->transfers_lost += program->harvest.lost;
     MAP_EACH(unused, &counted->armed) {
         const struct loaded *loaded = &rewriter_annex_at(program, unused->key)->loaded;

@@ -157,29 +157,36 @@ static void add_piece(struct finder *finder, struct piece piece, uint64_t count,
     *most = MAX(count, *most);
 }
 
-/* Its start, which names all its blocks; or 0 if they may each have a line. */
-static site_id function_without_lines(struct atlas *atlas, site_id site)
+struct bare_function {
+    site_id start, end;
+};
+
+/* Its start names all its blocks. All zero if they may each have a line. */
+static struct bare_function function_without_lines(struct atlas *atlas, site_id site)
 {
     struct source_map *source = atlas_source(atlas, site);
     struct source_function function;
-    return source && !source_map_has_lines(source) &&
-                   !image_go_table(atlas_image(atlas, site))->count &&
-                   source_map_function_at(source, site_offset(site), &function)
-               ? site_make(site_module(site), function.start)
-               : 0;
+    if (!source || source_map_has_lines(source) ||
+        image_go_table(atlas_image(atlas, site))->count ||
+        !source_map_function_at(source, site_offset(site), &function))
+        return (struct bare_function){ 0 };
+    return (struct bare_function){ site_make(site_module(site), function.start),
+                                   site_make(site_module(site), function.end) };
 }
 
 static void add_counts(struct finder *finder, const struct profile *profile)
 {
     AUTO_VEC piece_list pieces = { 0 };
     AUTO(map_free) struct map copies = { 0 };
+    struct bare_function function = { 0 };
     VEC_EACH(block, &profile->tallies[PROFILE_BLOCK].list) {
-        site_id function = function_without_lines(finder->atlas, block->from);
-        if (function && !block->count && block->from != function)
+        if (block->from < function.start || block->from >= function.end)
+            function = function_without_lines(finder->atlas, block->from);
+        if (function.start && !block->count && block->from != function.start)
             continue;
         atlas_split(finder->atlas, block, &pieces);
         VEC_EACH(piece, &pieces)
-            add_piece(finder, (struct piece){ function ?: piece->site, piece->instructions },
+            add_piece(finder, (struct piece){ function.start ?: piece->site, piece->instructions },
                       block->count, &copies);
     }
     VEC_EACH(call, &profile->tallies[PROFILE_CALL].list) {
