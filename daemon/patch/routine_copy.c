@@ -153,9 +153,9 @@ static void emit_inlined_return(struct copier *copier, const struct routine_step
     struct cache *cache = copier->relocator.cache;
     const struct routine *routine = copier->routine;
     cache_note_origin(cache, step->insn.address, RF_NO_REGISTER)->is_counted = is_counted;
-    for (uint8_t at = 0; at < sizeof(remote_addr); at += sizeof(uint32_t)) {
+    for (size_t at = 0; at < sizeof(remote_addr); at += sizeof(uint32_t)) {
         uint32_t half = (uint32_t)(copier->return_address >> 8 * at);
-        CACHE_EMIT(cache, 0x81, 0x7c, 0x24, at); /* cmpl $half, at(%rsp) */
+        CACHE_EMIT(cache, 0x81, 0x7c, 0x24, (uint8_t)at); /* cmpl $half, at(%rsp) */
         cache_emit(cache, &half, sizeof half);
         CACHE_EMIT(cache, 0x0f, 0x85); /* jne */
         cache_emit_displacement(cache, cache_next(cache, CACHE_COLD), 0);

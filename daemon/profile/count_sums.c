@@ -214,7 +214,7 @@ void count_sums_report(const struct count_plan *plan, struct rewriter *rewriter,
     const struct module *module = NULL;
     VEC_EACH(function, &program->functions) {
         const struct routine *routine = &(*function)->routine;
-        if (module != (*function)->annex->loaded.module) {
+        if (!module || module != (*function)->annex->loaded.module) {
             module = (*function)->annex->loaded.module;
             sums.lists_unused = !image_is_runtime(module->image) &&
                                 source_map_has_symbols(rewriter_source(rewriter, module));
