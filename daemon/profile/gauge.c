@@ -8,6 +8,7 @@
 #define LEAST_MARKS_PER_MS 20
 #define ENOUGH_MARKED_SHARE 0.2
 #define MAX_MARKERS 24
+#define UNHIDDEN 0.5 /* of a marker's cost: the processor overlaps the rest with other work */
 #define COUNTS_MEMORY_NS 5e8
 
 void gauge_free(struct gauge *gauge)
@@ -83,7 +84,7 @@ double gauge_end_phase(struct gauge *gauge, enum phase phase, double cpu_ns, dou
         struct ledger_entry *entry = &ledger->functions.items[i];
         double ns = function->samples * sample_ns, marks = take_marks(gauge, function);
         double marking_ns = marks > 0 && phase != PHASE_PADDED
-                                ? fmin(marks * function->padded->marker.cost_ns, ns / 2)
+                                ? fmin(marks * function->padded->marker.cost_ns * UNHIDDEN, ns / 2)
                                 : 0;
         all_marking_ns += marking_ns;
         /* The padding drops a marker that is in the way of a new door. */
