@@ -350,7 +350,7 @@ static void import_stores_all_or_none(void **state)
     AUTO(corpus_findings_free) finding_list findings = { 0 };
     VEC_PUSH(&findings, sample_finding("22222222", "aa", 1));
     VEC_PUSH(&findings, sample_finding("22222222", "aa", 1));
-    VEC_PUSH(&findings, sample_finding("not hex", "aa", 1));
+    VEC_PUSH(&findings, sample_finding("nothex!!", "aa", 1));
     struct error err;
     enum corpus_import outcomes[3];
     AUTO_CORPUS struct corpus *corpus = must_open("db", CORPUS_WRITE);
