@@ -1,6 +1,6 @@
-/* Telling whether the corpus already has a bug. An id depends on line numbers and on where a thread
- * happened to be held, so a finding takes the id of a stored one that is the same bug: that is what
- * keeps it ignored after a rebuild, or under another seed. For one thread at a time. */
+/* Telling whether the corpus already has a bug. An id depends on line numbers and on which
+ * functions were seen to race, so a finding takes the id of a stored one that is the same bug: that
+ * is what keeps it ignored after a rebuild, or under another seed. For one thread at a time. */
 #pragma once
 
 #include "corpus/corpus.h"
